@@ -54,7 +54,13 @@ _STYLE: dict[Any, Any] = {
 def panels(
     columns: int = 1, *, rows: int = 1, height: float = 3.0, **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure and its axes, like ``plt.subplots``. This sets matplotlib's style to the book's."""
+    """A figure and its axes, like ``plt.subplots``. This sets matplotlib's style to the book's.
+
+    Example:
+        >>> figure, (left, right) = panels(2)
+        >>> len(figure.axes)
+        2
+    """
     mpl.rcParams.update(_STYLE)
     figure = Figure(figsize=(5.6 if columns == 1 else 8.0, height), layout="constrained")
     return figure, figure.subplots(rows, columns, **options)
