@@ -21,21 +21,11 @@ def test_the_command_writes_a_record_that_opens(tmp_path, monkeypatch):
     monkeypatch.setattr(
         dqn_ablation, "EXPERIMENT", replace(find("dqn-ablation"), variants={"short": short})
     )
-    main(
-        [
-            "experiment",
-            "dqn-ablation",
-            "--out",
-            str(tmp_path / "r.json"),
-            "--seeds",
-            "1",
-            "2",
-            "--jobs",
-            "1",
-        ]
-    )
+    options = ["--out", str(tmp_path / "r.json"), "--seeds", "1", "2", "--jobs", "1"]
+    main(["experiment", "dqn-ablation", *options])
     record = load_record(tmp_path / "r.json")
     assert (record["format_version"], record["seeds"]) == (1, [1, 2])
+    assert record["command"] == "rlcourse experiment dqn-ablation --seeds 1 2"
     assert record["results"]["short"]["validation_returns"].shape == (2, 6)
 
 
@@ -69,10 +59,9 @@ def test_a_game_trains_and_is_tested_again_from_its_checkpoint(tmp_path, capsys,
     command = ["train", game, "--out", str(tmp_path), "--smoke", "--device", "cpu"]
     main(command)
     first = (tmp_path / "results.json").read_text()
-    assert load_record(tmp_path / "results.json")["results"][game]["validation_returns"].shape == (
-        1,
-        2,
-    )
+    record = load_record(tmp_path / "results.json")
+    assert record["results"][game]["validation_returns"].shape == (1, 2)
+    assert record["command"] == f"rlcourse train {game} --seeds 0 --smoke"
     saved = torch.load(tmp_path / "checkpoint.pt", weights_only=True)["tensors"]
     assert saved["learner.adam_steps"] > 0 and saved["replay.frames"].element_size() == 1
     with pytest.raises(SystemExit):

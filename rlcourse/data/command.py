@@ -35,10 +35,7 @@ def add_reading_options(add_argument: Callable[..., object]) -> None:
 
 def read_from(arguments: argparse.Namespace) -> Log:
     """Read the log that the arguments of :func:`add_reading_options` describe."""
-    try:
-        return read(arguments.log, **{f.name: getattr(arguments, f.name) for f in fields(Options)})
-    except (ImportError, MemoryError) as error:  # to be printed like any other refusal
-        raise ValueError(str(error) or "The log does not fit in memory.") from None
+    return read(arguments.log, **{f.name: getattr(arguments, f.name) for f in fields(Options)})
 
 
 def _summary(log: Log) -> dict[str, Any]:
@@ -79,6 +76,12 @@ def _as_text(summary: dict[str, Any]) -> str:
     ):
         lines += ["", title, *(f"  {note}" for note in notes)]
     return "\n".join(lines)
+
+
+def add_inspect_options(add: Callable[..., object]) -> None:
+    """The command's arguments."""
+    add_reading_options(add)
+    add("--json", action="store_true", help="print one JSON object")
 
 
 def inspect(arguments: argparse.Namespace) -> None:

@@ -4,13 +4,24 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from rlcourse import _checks
 from rlcourse._files import write_atomically
 from rlcourse.experiments.experiment import plain
 from rlcourse.experiments.jobs import run_jobs
-from rlcourse.experiments.records import as_record, find
+from rlcourse.experiments.records import EXPERIMENTS, as_record, find
+
+
+def add_experiment_options(add: Callable[..., object]) -> None:
+    """The command's arguments."""
+    add("name", choices=EXPERIMENTS)
+    add("--out", type=Path, help="a new file to write (default: NAME.json)")
+    add("--seeds", type=int, nargs="+", help="use these seeds instead")
+    add("--full", action="store_true", help="use the papers' sizes, which takes days on a CPU")
+    add("--jobs", type=int, help="jobs at a time on this machine (default: one for each core)")
+    add("--dask", metavar="ADDRESS", help="run the jobs on this Dask scheduler instead")
 
 
 def experiment(arguments: Namespace) -> None:
@@ -25,10 +36,8 @@ def experiment(arguments: Namespace) -> None:
     chosen = find(name)
     if (variants := chosen.full if full else chosen.variants) is None:
         raise ValueError(f"{name} has no larger size. Leave out --full.")
-    seeds, size = (
-        _checks.seed_list(arguments.seeds or chosen.seeds),
-        1 if full else chosen.seeds_per_job,
-    )
+    seeds = _checks.seed_list(arguments.seeds or chosen.seeds)
+    size = 1 if full else chosen.seeds_per_job
     groups = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     workers = -1 if arguments.jobs is None else _checks.count("--jobs", arguments.jobs)
     store = out.with_name(f"{out.name}.jobs")
@@ -37,9 +46,10 @@ def experiment(arguments: Namespace) -> None:
     except KeyboardInterrupt:
         print(f"Interrupted. The same command reuses the jobs in {store}.", file=sys.stderr)
         sys.exit(130)
-    record = as_record(
-        name, f"rlcourse experiment {name}{' --full' * full}", seeds, plain(variants), results
-    )
+    command = f"rlcourse experiment {name}{' --full' * full}"
+    if arguments.seeds:
+        command += f" --seeds {' '.join(map(str, seeds))}"
+    record = as_record(name, command, seeds, plain(variants), results)
     if out.exists():
         raise ValueError(f"{out} appeared during the run. Move it, and run the command again.")
     write_atomically(out, json.dumps(record) + "\n")

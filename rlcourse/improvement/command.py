@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rlcourse.data.command import add_reading_options, read_from
-from rlcourse.errors import DivergenceError
 from rlcourse.improvement import outputs, pipeline
 
 
@@ -27,10 +26,7 @@ def improve(arguments: argparse.Namespace) -> None:
     log = read_from(arguments)
     for warning in log.warnings:
         print(f"Warning: {warning}")
-    try:
-        decision = pipeline.improve(log, **{name: getattr(arguments, name) for name in names})
-    except (DivergenceError, MemoryError) as error:
-        raise ValueError(str(error)) from None
+    decision = pipeline.improve(log, **{name: getattr(arguments, name) for name in names})
     print(f"Verdict: {decision.verdict}. {decision.reason}")
     print(f"Method: {decision.chosen}")
     print(f"Report: {arguments.out / 'report.html'}")
