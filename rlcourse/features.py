@@ -3,9 +3,11 @@
 The matrix is a NumPy array, or a SciPy sparse array for the grids.
 
 Example:
-    >>> polynomial(degree=2, low=0, high=4)(np.array([0, 3]))
-    array([[ 1.  , -1.  ,  1.  ],
-           [ 1.  ,  0.5 ,  0.25]])
+    Any function of that form will do.
+
+    >>> line: Features = lambda states: np.column_stack([np.ones(len(states)), states])
+    >>> line(np.array([2, 5])).tolist()
+    [[1.0, 2.0], [1.0, 5.0]]
 """
 
 import math
@@ -40,7 +42,12 @@ Features = Callable[[Array], Any]
 
 
 def one_hot(n_states: int) -> Features:
-    """One feature per state. A linear method then becomes its tabular version."""
+    """One feature per state. A linear method then becomes its tabular version.
+
+    Example:
+        >>> one_hot(3)(np.array([2, 0])).tolist()
+        [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
     n_states = _checks.count("n_states", n_states)
 
     def features(states: Array) -> Array:
@@ -52,7 +59,14 @@ def one_hot(n_states: int) -> Features:
 
 
 def polynomial(degree: int, low: ArrayLike, high: ArrayLike) -> Features:
-    """All monomials up to a total degree, after scaling the box ``[low, high]`` to [-1, 1]."""
+    """All monomials up to a total degree, after scaling the box ``[low, high]`` to [-1, 1].
+
+    Example:
+        The states 0 and 3 scale to -1 and 0.5.
+
+        >>> polynomial(degree=2, low=0, high=4)(np.array([0, 3])).tolist()
+        [[1.0, -1.0, 1.0], [1.0, 0.5, 0.25]]
+    """
     degree = _checks.count("degree", degree, low=0)
     to_unit, size = _unit_box(low, high)
     _require_family(math.comb(degree + size, size), 60 + 8 * degree * size // (size + 1), "degree")
@@ -74,6 +88,12 @@ def radial_basis(centres: ArrayLike, width: ArrayLike) -> Features:
     """A constant, then a Gaussian bump at each centre ``[m]`` or ``[m, k]``.
 
     ``width`` is the bumps' standard deviation: one number, or one for each dimension.
+
+    Example:
+        One width from its centre, a bump has fallen to ``exp(-1 / 2)``.
+
+        >>> radial_basis(centres=[0, 2], width=2)(np.array([0])).round(3).tolist()
+        [[1.0, 1.0, 0.607]]
     """
     log_bumps = _log_bumps(centres, width)
 
@@ -85,13 +105,23 @@ def radial_basis(centres: ArrayLike, width: ArrayLike) -> Features:
 
 
 def kernel_weights(centres: ArrayLike, width: ArrayLike) -> Features:
-    """The bumps of :func:`radial_basis`, scaled to sum to 1: a value is a mean of the weights."""
+    """The bumps of :func:`radial_basis`, scaled to sum to 1: a value is a mean of the weights.
+
+    Example:
+        >>> kernel_weights(centres=[0, 2], width=1)(np.array([1, 100])).round(3).tolist()
+        [[0.5, 0.5], [0.0, 1.0]]
+    """
     log_bumps = _log_bumps(centres, width)
     return lambda states: softmax(log_bumps(states), axis=1)
 
 
 def tents(knots: ArrayLike) -> Features:
-    """Straight lines between rising ``knots``, level beyond them. A weight is a knot's value."""
+    """Straight lines between rising ``knots``, level beyond them. A weight is a knot's value.
+
+    Example:
+        >>> tents([0, 4, 8])(np.array([1, 9])).tolist()
+        [[0.75, 0.25, 0.0], [0.0, 0.0, 1.0]]
+    """
     points = _checks.finite("knots", knots)
     if points.ndim != 1 or len(points) < 2 or (np.diff(points) <= 0).any():
         raise ValueError("knots must be two or more numbers, in rising order.")
@@ -106,7 +136,14 @@ def tents(knots: ArrayLike) -> Features:
 
 
 def fourier(order: int, low: ArrayLike, high: ArrayLike) -> Features:
-    """Cosines that make from 0 to ``order`` half waves across the box, in each dimension."""
+    """Cosines that make from 0 to ``order`` half waves across the box, in each dimension.
+
+    Example:
+        A third of the way across, these are the cosines of 0, 60 and 120 degrees.
+
+        >>> fourier(order=2, low=0, high=3)(np.array([1])).round(3).tolist()
+        [[1.0, 0.5, -0.5]]
+    """
     to_unit, size = _unit_box(low, high)
     _require_family((_checks.count("order", order, low=0) + 1) ** size, 50 + 16 * size, "order")
     waves = np.array(list(product(range(order + 1), repeat=size)))
@@ -120,7 +157,13 @@ def fourier(order: int, low: ArrayLike, high: ArrayLike) -> Features:
 
 
 def tensor_product(*maps: Features) -> Features:
-    """Every product of one feature from each map. The first map reads the first coordinate, etc."""
+    """Every product of one feature from each map. The first map reads the first coordinate, etc.
+
+    Example:
+        >>> line = polynomial(degree=1, low=-1, high=1)
+        >>> tensor_product(line, line)(np.array([[2, 3]])).tolist()  # 1, y, x and x * y
+        [[1.0, 3.0, 2.0, 6.0]]
+    """
     if not maps or not all(map(callable, maps)):
         raise ValueError("tensor_product takes one feature map for each coordinate of the state.")
 
@@ -137,7 +180,12 @@ def tensor_product(*maps: Features) -> Features:
 
 
 def one_hot_grid(bins: int, low: ArrayLike, high: ArrayLike) -> Features:
-    """One feature per cell of :func:`grid_cells`: a table, shared by the states in each cell."""
+    """One feature per cell of :func:`grid_cells`: a table, shared by the states in each cell.
+
+    Example:
+        >>> one_hot_grid(bins=4, low=0, high=1)(np.array([0.3])).toarray().tolist()
+        [[0.0, 1.0, 0.0, 0.0]]
+    """
     _require_family(_checks.count("bins", bins) ** np.size(low), 16, "bins")
     cell = grid_cells(bins, low, high)
     table = sparse.eye_array(bins ** np.size(low), format="csr")
@@ -145,7 +193,13 @@ def one_hot_grid(bins: int, low: ArrayLike, high: ArrayLike) -> Features:
 
 
 def grid_cells(bins: int, low: ArrayLike, high: ArrayLike) -> Callable[[Array], Array]:
-    """Map states to the index ``[n]`` of their cell in a grid. Outliers go to the outer cells."""
+    """Map states to the index ``[n]`` of their cell in a grid. Outliers go to the outer cells.
+
+    Example:
+        >>> cell = grid_cells(bins=10, low=[0, 0], high=[1, 1])
+        >>> cell(np.array([[0.25, 0.75], [5.0, -5.0]])).tolist()
+        [27, 90]
+    """
     bins = _checks.count("bins", bins)
     to_unit, size = _unit_box(low, high)
     _require_numbers(bins**size, "bins")
@@ -154,7 +208,15 @@ def grid_cells(bins: int, low: ArrayLike, high: ArrayLike) -> Callable[[Array], 
 
 
 def tile_coding(tilings: int, tiles: int, low: ArrayLike, high: ArrayLike) -> Features:
-    """Several shifted grids of ``tiles`` cells a side. A state lights one cell in each grid."""
+    """Several shifted grids of ``tiles`` cells a side. A state lights one cell in each grid.
+
+    Example:
+        The nearer a state is to the first, the more of its four cells it shares.
+
+        >>> phi = tile_coding(tilings=4, tiles=2, low=0, high=1)(np.array([0.1, 0.3, 0.6, 0.9]))
+        >>> (phi @ phi.T).toarray()[0].tolist()
+        [4.0, 3.0, 2.0, 1.0]
+    """
     tilings, tiles = _checks.count("tilings", tilings), _checks.count("tiles", tiles, low=2)
     to_unit, size = _unit_box(low, high)
     _require_family(tilings * tiles**size, 8, "tilings or tiles")  # a weight for each

@@ -1,9 +1,4 @@
-"""The maximum mean discrepancy (MMD): a distance between distributions, which BEAR bounds.
-
-Example:
-    >>> round(squared_mmd([0, 1], [1, 2], width=1.0), 6)
-    0.31606
-"""
+"""The maximum mean discrepancy (MMD): a distance between distributions, which BEAR bounds."""
 
 from typing import Literal
 
@@ -24,6 +19,12 @@ def squared_mmd(
 
     The kernel is ``exp(-distance / (2 * width))``, as in BEAR's own code. The distance is the sum
     of absolute differences for ``"laplace"``, and of squared ones for ``"gauss"``.
+
+    Example:
+        Between two single points it is ``2 - 2 * kernel``, here ``2 - 2 / e``.
+
+        >>> round(squared_mmd([0], [2], width=1.0), 4)
+        1.2642
     """
     metrics = {"laplace": "cityblock", "gauss": "sqeuclidean"}
     if kernel not in metrics:

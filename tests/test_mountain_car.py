@@ -6,6 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from rlcourse import envs
+from rlcourse.envs.mountain_car import mountain_car_step
 
 CAR = "rlcourse/NoisyMountainCar-v0"
 
@@ -53,7 +54,7 @@ def test_pumping_takes_its_known_time(task, options, shift, steps):
 def test_gusts_have_the_stated_deviation_and_touch_only_the_velocity():
     cars = gym.make_vec(CAR, 4000)
     before, _ = cars.reset(seed=0)
-    gusts = cars.step(np.zeros(4000, dtype=int))[0] - envs.mountain_car_step(before, 0)
+    gusts = cars.step(np.zeros(4000, dtype=int))[0] - mountain_car_step(before, 0)
     np.testing.assert_allclose(gusts.std(axis=0), [0, 0.0005], rtol=0.05)
 
 
@@ -76,7 +77,7 @@ def test_a_vector_of_one_car_equals_the_single_car_and_then_restarts(limit):
 def test_cars_that_end_at_different_times_each_follow_the_single_cars_physics():
     data = envs.collect(CAR, envs.pump, 3000, seed=0, copies=6)
     assert data.terminated.sum() > 12 and (data.reward == -1).all()
-    expected = envs.mountain_car_step(data.obs, data.action - 1)
+    expected = mountain_car_step(data.obs, data.action - 1)
     np.testing.assert_allclose(data.next_obs, expected, atol=5 * 0.0005)
 
 

@@ -3,17 +3,13 @@
 A *policy* here is a function ``policy(observations, rng)`` that returns one action per row.
 A *task* is a Gymnasium id, or a function that builds a new environment. Discrete actions are
 always numbered from 0, wherever the environment's own space starts.
-
-Example:
-    >>> evaluate("MountainCar-v0", random_policy(3), episodes=2, seed=0).returns
-    array([-200., -200.])
 """
 
 from rlcourse.envs.classics import baird, boyan_chain, ring
 from rlcourse.envs.controllers import medium_hopper, swing_up
 from rlcourse.envs.games import atari, minatar
 from rlcourse.envs.grid import slippery_grid
-from rlcourse.envs.mountain_car import NoisyMountainCar, mountain_car_step, pump, pumping_returns
+from rlcourse.envs.mountain_car import NoisyMountainCar, pump, pumping_returns
 from rlcourse.envs.policies import epsilon_greedy, random_policy, table_policy
 from rlcourse.envs.probes import Probe
 from rlcourse.envs.problems import (
@@ -46,7 +42,6 @@ __all__ = [
     "icu_sepsis",
     "medium_hopper",
     "minatar",
-    "mountain_car_step",
     "pump",
     "pumping_returns",
     "random_maze",

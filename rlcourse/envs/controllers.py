@@ -14,6 +14,13 @@ def swing_up(random_share: float = 0.0) -> Policy:
     """A controller for ``Pendulum-v1``, which some of the time applies a random torque instead.
 
     It pumps energy in until the pole is nearly upright, and then balances it.
+
+    Example:
+        Low down, it pushes the way that the pole is moving. Near the top, it brakes.
+
+        >>> obs = np.array([[-1.0, 0.0, 0.5], [1.0, 0.0, 0.5]])  # cosine, sine and speed
+        >>> swing_up()(obs, np.random.default_rng(0)).tolist()
+        [[2.0], [-1.0]]
     """
     share = _checks.number("random_share", random_share, 0, 1)
 
@@ -32,6 +39,11 @@ def medium_hopper(noise: float = 0.1) -> Policy:
     """A linear policy that hops for a few seconds in ``Hopper-v5``, with Gaussian noise added.
 
     ``rlcourse experiment hopper-policy`` trains it. The task needs the extra ``mujoco``.
+
+    Example:
+        >>> torques = medium_hopper()(np.zeros((5, 11)), np.random.default_rng(0))
+        >>> torques.shape, bool(np.abs(torques).max() <= 1)
+        ((5, 3), True)
     """
     spread, weights = _checks.number("noise", noise, low=0), _hopper_weights()
 

@@ -11,6 +11,11 @@ def minatar(game: str = "breakout") -> gym.Env[Any, Any]:
     """A game of Young and Tian (2019): 10 by 10 Boolean pictures, with a channel for each object.
 
     It has only the actions that matter in that game, and is cut off after 2,500 steps.
+
+    Example:
+        >>> env = minatar("breakout")
+        >>> env.observation_space.shape, int(env.action_space.n)
+        ((10, 10, 4), 3)
     """
     games = "asterix", "breakout", "freeway", "seaquest", "space_invaders"
     if game not in games:
@@ -24,6 +29,11 @@ def atari(game: str = "Pong", *, raw: bool = False) -> gym.Env[Any, Any]:
 
     The emulator repeats the last action one time in four. With ``raw``, it shows every frame as
     it is, 210 by 160 in colour.
+
+    Example:
+        >>> with atari("Pong") as env:
+        ...     env.observation_space.shape, int(env.action_space.n)
+        ((84, 84), 6)
     """
     ale = _optional("ale_py", "atari")
     ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)

@@ -14,8 +14,11 @@ def slippery_grid(height: int, width: int, gamma: float = 0.99, slip: float = 0.
     last corner is free, and any step from it stays there and ends the episode.
 
     Example:
-        >>> slippery_grid(100, 100)
-        FiniteMDP(gamma=0.99, n_states=10000, n_actions=4)
+        Without slips or a discount, a cell is worth minus its distance from the last corner.
+
+        >>> from rlcourse.planning import value_iteration
+        >>> value_iteration(slippery_grid(2, 3, gamma=1, slip=0)).values.reshape(2, 3).tolist()
+        [[-3.0, -2.0, -1.0], [-2.0, -1.0, 0.0]]
     """
     from scipy import sparse
 

@@ -21,12 +21,24 @@ def mountain_car_step(states: Array, pushes: ArrayLike, gusts: ArrayLike = 0.0) 
 
 
 def pump(obs: Array, rng: np.random.Generator | None = None) -> Array:
-    """The policy that pushes in the direction of travel, as action numbers: 0 is left, 2 right."""
+    """The policy that pushes in the direction of travel, as action numbers: 0 is left, 2 right.
+
+    Example:
+        >>> pump(np.array([[-0.5, -0.01], [-0.5, 0.01]])).tolist()  # position and velocity
+        [0, 2]
+    """
     return np.where(obs[..., 1] < 0, 0, 2)
 
 
 def pumping_returns(states: ArrayLike, repeats: int, seed: int) -> Array:
-    """Undiscounted returns ``[repeats, n]`` of :func:`pump` on the noisy car, from ``[n, 2]``."""
+    """Undiscounted returns ``[repeats, n]`` of :func:`pump` on the noisy car, from ``[n, 2]``.
+
+    Example:
+        At nearly full speed, the goal is one step from 0.55 and two from 0.5.
+
+        >>> pumping_returns([[0.55, 0.06], [0.5, 0.06]], repeats=1, seed=0).tolist()
+        [[-1.0, -2.0]]
+    """
     starts, rng = _checks.matrix("states", states, columns=2), np.random.default_rng(seed)
     total = len(starts) * _checks.count("repeats", repeats)
     _memory.require(f"{total:,} cars", 100 * total, "Lower repeats, or pass fewer states.")
@@ -49,6 +61,15 @@ class NoisyMountainCar(gym.Env[Any, Any]):
     Args:
         noise: The standard deviation of the Gaussian gust that is added to the velocity at each
             step. The lecture gives no law for it; the default is half the engine's push.
+
+    Example:
+        The car starts at rest, so its first push does not move it yet.
+
+        >>> car = gym.make("rlcourse/NoisyMountainCar-v0")
+        >>> before, _ = car.reset(seed=0)
+        >>> after, reward, *_ = car.step(1)
+        >>> float(after[0] - before[0]), reward
+        (0.0, -1.0)
     """
 
     def __init__(self, noise: float = NOISE) -> None:

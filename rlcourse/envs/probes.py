@@ -17,6 +17,11 @@ class Probe(gym.Env[Any, Any]):
         mdp: The problem.
         time_limit: Episodes are truncated after this many steps.
         noise: The standard deviation of Gaussian noise added to each reward.
+
+    Example:
+        >>> env = Probe(FiniteMDP([[[1.0]]], [[5.0]], gamma=0.9), time_limit=1)
+        >>> env.reset(seed=0), env.step(0)  # truncated, and not terminated
+        ((0, {}), (0, 5.0, False, True, {}))
     """
 
     def __init__(self, mdp: FiniteMDP, time_limit: int = 100, noise: float = 0.0) -> None:

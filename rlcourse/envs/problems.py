@@ -15,7 +15,12 @@ from rlcourse.transitions import Transitions
 def random_mdp(
     n_states: int, n_actions: int, gamma: float, seed: int, *, concentration: float = 0.3
 ) -> FiniteMDP:
-    """Dirichlet transitions and rewards uniform in [0, 1]. Low ``concentration`` means sparse."""
+    """Dirichlet transitions and rewards uniform in [0, 1]. Low ``concentration`` means sparse.
+
+    Example:
+        >>> random_mdp(5, 2, gamma=0.9, seed=0)
+        FiniteMDP(gamma=0.9, n_states=5, n_actions=2)
+    """
     shape = _checks.count("n_states", n_states), _checks.count("n_actions", n_actions)
     _memory.require_dense_mdp(*shape)
     rng = np.random.default_rng(seed)
@@ -27,6 +32,11 @@ def random_maze(n_states: int, n_actions: int, gamma: float, seed: int) -> Finit
     """Each pair leads to four random states, as in Laroche et al. (2019).
 
     Episodes start in state 0. Reaching the last state pays 1 and ends them.
+
+    Example:
+        >>> maze = random_maze(10, 2, gamma=0.95, seed=0)
+        >>> np.count_nonzero(maze.transitions[0], axis=1).tolist()
+        [4, 4]
     """
     shape = _checks.count("n_states", n_states, low=4), _checks.count("n_actions", n_actions)
     _memory.require_dense_mdp(*shape)
@@ -42,6 +52,12 @@ def chain_walk(n_states: int, paying: Sequence[int], gamma: float = 0.9) -> Fini
 
     Action 0 goes left and action 1 right, but one move in ten goes the other way. A move off the
     end stays put. Each step *from* a state in ``paying`` earns 1.
+
+    Example:
+        >>> from rlcourse.planning import policy_iteration
+        >>> best = policy_iteration(chain_walk(4, paying=[1, 2]))
+        >>> best.policy.tolist(), best.values.round(6).tolist()
+        ([1, 1, 0, 0], [8.1, 9.1, 9.1, 8.1])
     """
     _memory.require_dense_mdp(_checks.count("n_states", n_states, low=2), 2)
     states = np.arange(n_states)
@@ -61,6 +77,12 @@ class LoggedProblem:
         mdp: The truth, which a learner never sees.
         behaviour: ``[S, A]``, the logging policy.
         pay_chance: ``[S, A]``, how often a step pays; see :func:`sample_episodes`.
+
+    Example:
+        >>> one_step = FiniteMDP([[[1.0], [1.0]]], [[3.0, 7.0]], gamma=1.0, ends=[[[1], [1]]])
+        >>> problem = LoggedProblem(one_step, behaviour=np.array([[0.0, 1.0]]))
+        >>> problem.log(episodes=2, seed=0).reward.tolist()
+        [7.0, 7.0]
     """
 
     mdp: FiniteMDP
@@ -76,6 +98,13 @@ def rare_transition(luck: float = 0.2) -> LoggedProblem:
     """Two steps: a sure 0.6, or a 2% chance of a lottery that pays 100 with probability ``luck``.
 
     The states are start, safe, empty and jackpot. The behaviour is uniform, and gamma is 1.
+
+    Example:
+        The gamble is worth 0.02 * 0.2 * 100.
+
+        >>> from rlcourse.planning import q_iteration
+        >>> q_iteration(rare_transition().mdp)[0].round(6).tolist()
+        [0.6, 0.4]
     """
     start, safe, empty, jackpot = range(4)
     transitions, rewards, pay_chance = np.zeros((4, 2, 4)), np.zeros((4, 2)), np.ones((4, 2))
@@ -92,6 +121,11 @@ def combination_lock(luck: float = 0.4) -> LoggedProblem:
 
     The behaviour mostly knows the first arm (states 1 to 6), whose prize is 0.6. It guesses on
     the second (7 to 12), whose prize is 1 with probability ``luck``. Gamma is 1.
+
+    Example:
+        >>> from rlcourse.planning import q_iteration
+        >>> q_iteration(combination_lock().mdp)[0].round(6).tolist()  # the two arms, played well
+        [0.6, 0.4]
     """
     transitions, rewards, pay_chance = np.zeros((13, 2, 13)), np.zeros((13, 2)), np.ones((13, 2))
     behaviour = np.full((13, 2), 0.5)
@@ -112,6 +146,11 @@ def corridor(length: int = 5, gamma: float = 0.9) -> LoggedProblem:
     """Every step costs 1. Action 0 goes forward, to an exit; action 1 goes back to the start.
 
     The behaviour only ever goes forward.
+
+    Example:
+        >>> log = corridor(length=3).log(episodes=1, seed=0)
+        >>> log.obs.tolist(), log.action.tolist(), log.returns_to_go(gamma=1).tolist()
+        ([0, 1, 2], [0, 0, 0], [-3.0, -2.0, -1.0])
     """
     _memory.require_dense_mdp(_checks.count("length", length), 2)
     states = np.arange(length)

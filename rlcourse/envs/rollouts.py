@@ -25,6 +25,13 @@ class Episodes:
     Attributes:
         returns: ``[episodes]``, undiscounted.
         terminated: ``[episodes]``, true if the task itself ended the episode, not a time limit.
+
+    Example:
+        Cut off after five steps, the pole has not had time to fall.
+
+        >>> from rlcourse.envs import random_policy
+        >>> evaluate("CartPole-v1", random_policy(2), episodes=2, seed=0, max_steps=5)
+        Episodes(returns=array([5., 5.]), terminated=array([False, False]))
     """
 
     returns: Array
@@ -40,7 +47,15 @@ def evaluate(
     max_steps: int = 1000,
     copies: int = 100,
 ) -> Episodes:
-    """Play ``episodes``, up to ``copies`` at a time. ``max_steps`` caps each one."""
+    """Play ``episodes``, up to ``copies`` at a time. ``max_steps`` caps each one.
+
+    Example:
+        Random pushes do not reach the goal within the task's 200 steps.
+
+        >>> from rlcourse.envs import random_policy
+        >>> evaluate("MountainCar-v0", random_policy(3), episodes=2, seed=0).returns.tolist()
+        [-200.0, -200.0]
+    """
     rng, episodes = np.random.default_rng(seed), _checks.count("episodes", episodes)
     copies = min(_checks.count("copies", copies), episodes)
     size = 9 * episodes + COPY_BYTES * copies
@@ -68,6 +83,13 @@ def collect(task: Task, policy: Policy, steps: int, seed: int, *, copies: int = 
 
     The rows run copy by copy, each in time order. A copy's last row is marked truncated unless
     its episode ended there.
+
+    Example:
+        The time limit cuts the first episode at step 200, and the recording cuts the second.
+
+        >>> from rlcourse.envs import random_policy
+        >>> collect("MountainCar-v0", random_policy(3), steps=210, seed=0)
+        Transitions(n=210, terminated=0, truncated=2)
     """
     steps, rng = _checks.count("steps", steps), np.random.default_rng(seed)
     copies = _checks.count("copies", copies)
@@ -112,6 +134,11 @@ def sample_anywhere(
 
     The task's observation must be its ``state``, as in Mountain Car and CartPole. States are
     drawn between ``low`` and ``high``, which default to the bounds of the observation space.
+
+    Example:
+        >>> data = sample_anywhere("MountainCar-v0", n_states=2, seed=0)
+        >>> data.obs.shape, data.action.tolist()
+        ((6, 2), [0, 1, 2, 0, 1, 2])
     """
     with closing(gym.make(task)) as wrapped:
         env: Any = wrapped.unwrapped

@@ -50,6 +50,12 @@ def sample_walks(
     """One long walk per seed, restarting from ``mdp.start`` whenever an episode ends.
 
     All walks advance together, and each depends on its own seed alone.
+
+    Example:
+        >>> from rlcourse.envs import corridor
+        >>> (walk,) = sample_walks(corridor(3).mdp, [0, 0, 0], steps=5, seeds=[0])
+        >>> walk.obs.tolist(), walk
+        ([0, 1, 2, 0, 1], Transitions(n=5, terminated=1, truncated=1))
     """
     steps, choices = _checks.count("steps", steps), _cumulated(mdp, policy)
     generators = [np.random.default_rng(seed) for seed in _checks.seed_list(seeds)]
@@ -85,6 +91,12 @@ def sample_episodes(
 
     ``pay_chance [S, A]`` makes the rewards lotteries with the same mean: a step pays
     ``reward / pay_chance`` with that probability, and otherwise nothing.
+
+    Example:
+        >>> from rlcourse.envs import corridor
+        >>> data = sample_episodes(corridor(3).mdp, [0, 0, 0], episodes=2, seed=0)
+        >>> data.obs.tolist(), data.episode_returns().tolist()
+        ([0, 1, 2, 0, 1, 2], [-3.0, -3.0])
     """
     rng, choices = np.random.default_rng(seed), _cumulated(mdp, policy)
     episodes, max_steps = _checks.count("episodes", episodes), _checks.count("max_steps", max_steps)
@@ -114,7 +126,14 @@ def sample_episodes(
 
 
 def sample_pairs(mdp: FiniteMDP, repeats: int, seed: int | np.random.Generator) -> Transitions:
-    """``repeats`` independent steps from every state-action pair, as a simulator could give."""
+    """``repeats`` independent steps from every state-action pair, as a simulator could give.
+
+    Example:
+        >>> from rlcourse.envs import corridor
+        >>> data = sample_pairs(corridor(2).mdp, repeats=1, seed=0)
+        >>> data.obs.tolist(), data.action.tolist(), data.next_obs.tolist()
+        ([0, 0, 1, 1], [0, 1, 0, 1], [1, 0, 1, 0])
+    """
     rng = np.random.default_rng(seed)
     total = mdp.rewards.size * _checks.count("repeats", repeats)
     _memory.require(f"{total:,} steps", 100 * total, "Lower repeats.")

@@ -28,6 +28,10 @@ def icu_sepsis() -> LoggedProblem:
 
     Survival pays 1 and gamma is 1, so a policy's value is its chance of survival. The tables come
     from the optional ``icu-sepsis`` package, which is not imported, since that would load ``gym``.
+
+    Example:
+        >>> icu_sepsis().mdp
+        FiniteMDP(gamma=1.0, n_states=716, n_actions=25)
     """
     from scipy import sparse  # rlcourse.envs must import without SciPy
 

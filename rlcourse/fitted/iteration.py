@@ -22,7 +22,16 @@ class Regressor(Protocol):
 
 
 class FittedQ:
-    """An action-value function made of one regressor per action, clipped to a range."""
+    """An action-value function made of one regressor per action, clipped to a range.
+
+    Example:
+        >>> from rlcourse.fitted import NearestNeighbours
+        >>> data = Transitions(obs=[0, 0], action=[0, 1], reward=[1, 5], next_obs=[0, 0],
+        ...                    terminated=[True, True])
+        >>> q = fitted_q_iteration(data, NearestNeighbours(1), n_actions=2, gamma=1, iterations=1).q
+        >>> q(np.array([0])).tolist(), q.policy(np.array([0])).tolist()
+        ([[1.0, 5.0]], [1])
+    """
 
     def __init__(
         self, regressor: Regressor, n_actions: int, clip: tuple[float, float] | None
@@ -65,6 +74,13 @@ class FQIResult:
     Attributes:
         q: The last action-value function.
         sizes: ``[iterations]``, the largest absolute Q-value at the next states, after each fit.
+
+    Example:
+        >>> from rlcourse.fitted import NearestNeighbours
+        >>> loop = Transitions(obs=[0], action=[0], reward=[1], next_obs=[0], terminated=[False])
+        >>> nearest = NearestNeighbours(1)
+        >>> fitted_q_iteration(loop, nearest, n_actions=1, gamma=0.5, iterations=3).sizes.tolist()
+        [1.0, 1.5, 1.75]
     """
 
     q: FittedQ
@@ -96,6 +112,16 @@ def fitted_q_iteration(
 
     Raises:
         DivergenceError: If the estimates pass 100 times any possible value.
+
+    Example:
+        With a table it is value iteration: three fits give 1 + 1/2 + 1/4.
+
+        >>> from rlcourse.features import one_hot
+        >>> from rlcourse.fitted import LeastSquares
+        >>> loop = Transitions(obs=[0], action=[0], reward=[1], next_obs=[0], terminated=[False])
+        >>> table = LeastSquares(one_hot(1))
+        >>> fitted_q_iteration(loop, table, n_actions=1, gamma=0.5, iterations=3).q(loop.obs)
+        array([[1.75]])
     """
     q, gamma, sizes = FittedQ(regressor, n_actions, clip), _checks.discount(gamma), []
     batch = data() if callable(data) else data

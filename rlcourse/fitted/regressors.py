@@ -23,6 +23,14 @@ class LeastSquares:
     """Linear regression on ``features``, with a ``ridge`` penalty on the squared weights.
 
     Without a penalty, it takes the smallest weights that fit best.
+
+    Example:
+        A line goes on beyond its data, which the averaging regressors never do.
+
+        >>> from rlcourse.features import polynomial
+        >>> line = LeastSquares(polynomial(1, low=0, high=1))
+        >>> line.fit(np.array([0, 1]), np.array([1, 3])).predict(np.array([10])).round(6).tolist()
+        [21.0]
     """
 
     def __init__(self, features: Features, ridge: float = 0.0) -> None:
@@ -57,7 +65,13 @@ class LeastSquares:
 
 
 class NearestNeighbours:
-    """The mean target of the ``k`` nearest states, after dividing each dimension by ``scale``."""
+    """The mean target of the ``k`` nearest states, after dividing each dimension by ``scale``.
+
+    Example:
+        >>> model = NearestNeighbours(k=2).fit(np.array([0, 1, 5]), np.array([2, 4, 10]))
+        >>> model.predict(np.array([0, 100])).tolist()
+        [3.0, 7.0]
+    """
 
     def __init__(self, k: int, scale: ArrayLike = 1.0) -> None:
         self.k, self.scale = _checks.count("k", k), _checks.finite("scale", scale)
@@ -93,6 +107,11 @@ class KernelSmoother:
     """The mean of all the targets, weighted by a Gaussian of their distance.
 
     ``width`` is its standard deviation: one number, or one for each dimension.
+
+    Example:
+        >>> model = KernelSmoother(width=1).fit(np.array([0, 2]), np.array([10, 20]))
+        >>> model.predict(np.array([1, 100])).round(6).tolist()  # half way, and far beyond
+        [15.0, 20.0]
     """
 
     def __init__(self, width: ArrayLike) -> None:
@@ -117,6 +136,13 @@ class RandomTrees:
 
     The cuts ignore the targets (Ernst et al., 2005), so the forest is grown once per data set.
     A cell is cut for as long as it holds ``min_split`` rows or more.
+
+    Example:
+        Cut down to single rows, it memorises. Never cut, it gives the mean.
+
+        >>> states, targets = np.array([0, 1]), np.array([2, 6])
+        >>> [RandomTrees(3, rows).fit(states, targets).predict(states).tolist() for rows in (2, 3)]
+        [[2.0, 6.0], [4.0, 4.0]]
     """
 
     def __init__(self, trees: int, min_split: int, seed: int = 0) -> None:

@@ -1,9 +1,4 @@
-"""Linear value functions: gradient Monte Carlo, TD(0), LSTD and LSPI (chapters 3 to 6).
-
-Example:
-    >>> lstd(features=[[1.0]], rewards=[1.0], next_features=[[1.0]], terminated=[False], gamma=0.9)
-    array([10.])
-"""
+"""Linear value functions: gradient Monte Carlo, TD(0), LSTD and LSPI (chapters 3 to 6)."""
 
 from rlcourse.linear.least_squares import lstd
 from rlcourse.linear.lspi import LinearQ, LSPIResult, lspi, lstd_q

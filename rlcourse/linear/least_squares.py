@@ -31,6 +31,12 @@ def lstd(
         terminated: ``[n]``. A step cut by a time limit is *not* terminated.
         gamma: The discount factor.
         ridge: Added to the diagonal of the matrix, which is a sum over the batch.
+
+    Example:
+        A state that pays 1 and returns to itself is worth ``1 / (1 - gamma)``.
+
+        >>> lstd([[1.0]], rewards=[1.0], next_features=[[1.0]], terminated=[False], gamma=0.9)
+        array([10.])
     """
     phi = _checks.matrix("features", features)
     n, d = phi.shape

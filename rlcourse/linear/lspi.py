@@ -20,7 +20,14 @@ from rlcourse.transitions import Transitions
 
 @dataclass(frozen=True, eq=False)
 class LinearQ:
-    """An action-value function with one block of ``weights [A, d]`` per action."""
+    """An action-value function with one block of ``weights [A, d]`` per action.
+
+    Example:
+        >>> from rlcourse.features import polynomial
+        >>> q = LinearQ(polynomial(1, low=-1, high=1), weights=np.array([[0, -1], [0, 1]]))
+        >>> q(np.array([0.5])).tolist(), q.policy(np.array([-0.5, 0.5])).tolist()
+        ([[-0.5, 0.5]], [0, 1])
+    """
 
     features: Features
     weights: Array
@@ -43,6 +50,16 @@ class LSPIResult:
         history: The function after each round.
         converged: True if the policy stopped changing on the data.
         cycle: The number of policies that take turns, if the rounds repeat. Otherwise 0.
+
+    Example:
+        The first round evaluates a coin, and the second the best action, which then stands.
+
+        >>> from rlcourse.features import one_hot
+        >>> data = Transitions(obs=[0, 0], action=[0, 1], reward=[0, 1], next_obs=[0, 0],
+        ...                    terminated=[False, False])
+        >>> result = lspi(data, one_hot(1), n_actions=2, gamma=0.5)
+        >>> [q.weights.round(6).tolist() for q in result.history], result.converged
+        ([[[0.5], [1.5]], [[1.0], [2.0]]], True)
     """
 
     q: LinearQ
@@ -73,6 +90,15 @@ def lstd_q(
         ridge: As in :func:`lstd`.
         floor: The value of any probability that ``next_policy`` leaves out.
         gram: The result of ``gram_matrix``, to save time: it is the same for every policy.
+
+    Example:
+        One state, whose actions pay 0 and 1. Always taking the second is worth 2.
+
+        >>> data = Transitions(obs=[0, 0], action=[0, 1], reward=[0, 1], next_obs=[0, 0],
+        ...                    terminated=[False, False])
+        >>> phi, second = np.ones((2, 1)), np.array([[0, 1], [0, 1]])
+        >>> lstd_q(data, phi, phi, second, gamma=0.5).round(6).tolist()
+        [[1.0], [2.0]]
     """
     phi, next_phi, next_policy = _checked(data, phi, next_phi, next_policy)
     taken = _taken(data, next_policy.shape[1])  # [A, n], one-hot
@@ -150,6 +176,15 @@ def lspi(
         ridge: As in :func:`lstd`.
         initial: The first weights ``[A, d]``. Zero by default, which is the uniform policy.
         max_rounds: The cap on evaluations.
+
+    Example:
+        The middle two of four states pay, so the best policy walks towards them.
+
+        >>> from rlcourse import envs, features
+        >>> data = envs.sample_pairs(envs.chain_walk(4, paying=[1, 2]), repeats=100, seed=0)
+        >>> result = lspi(data, features.polynomial(2, low=0, high=3), n_actions=2, gamma=0.9)
+        >>> result.q.policy(np.arange(4)).tolist()
+        [1, 1, 0, 0]
     """
     phi = _checks.matrix("features", features(data.obs), len(data))
     next_phi = _checks.matrix("features", features(data.next_obs), *phi.shape)

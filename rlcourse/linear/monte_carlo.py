@@ -23,6 +23,15 @@ def gradient_monte_carlo(
 
     Episodes that do not terminate have no return, and are left out. Every run then stops at the
     length of the shortest. The arguments are those of :func:`linear_td`.
+
+    Example:
+        The returns are 2 and 4, and each state's weight moves half way to its own.
+
+        >>> from rlcourse.features import one_hot
+        >>> run = Transitions(obs=[0, 1], action=[0, 0], reward=[0, 4], next_obs=[1, 0],
+        ...                   terminated=[False, True])
+        >>> gradient_monte_carlo(run, one_hot(2), gamma=0.5, step_size=0.5).weights.tolist()
+        [[1.0, 2.0]]
     """
     finished = [run.finished_episodes() for run in _streams.run_list(runs)]
     length = min(map(len, finished))

@@ -44,6 +44,16 @@ def recursive_lstd(
 
     Raises:
         DivergenceError: If the matrix is singular at some step, so that it has no inverse to keep.
+
+    Example:
+        Three episodes of one step. The weight is their mean reward so far.
+
+        >>> from rlcourse.features import one_hot
+        >>> run = Transitions(obs=[0, 0, 0], action=[0, 0, 0], reward=[2, 4, 9], next_obs=[0, 0, 0],
+        ...                   terminated=[True, True, True])
+        >>> result = recursive_lstd(run, one_hot(1), gamma=0.9, ridge=1e-6, record_every=1)
+        >>> result.path[0, :, 0].round(3).tolist()
+        [0.0, 2.0, 3.0, 5.0]
     """
     runs, gamma = _streams.equal_runs(runs), _checks.discount(gamma)
     d = _streams.dense_features(features, runs[0].obs[:1]).shape[1]

@@ -20,6 +20,13 @@ class TDResult:
         weights: ``[runs, d]``, after the last step.
         steps: ``[records]``, the steps taken at each record, from 0.
         path: ``[runs, records, d]``, the weights at each record.
+
+    Example:
+        >>> from rlcourse import envs, features
+        >>> walks = envs.sample_walks(envs.ring(), [0, 0, 0], steps=25, seeds=[0, 1])
+        >>> result = linear_td(walks, features.one_hot(3), 0.9, step_size=0.1, record_every=10)
+        >>> result.weights.shape, result.steps.tolist(), result.path.shape
+        ((2, 3), [0, 10, 20, 25], (2, 4, 3))
     """
 
     weights: Array
@@ -60,6 +67,15 @@ def linear_td(
 
     Raises:
         DivergenceError: If the estimates pass 100 times any possible value.
+
+    Example:
+        One state pays 1 and returns to itself. The targets are 1, and then 1 + 0.5 * 0.5.
+
+        >>> from rlcourse.features import one_hot
+        >>> run = Transitions(obs=[0, 0], action=[0, 0], reward=[1, 1], next_obs=[0, 0],
+        ...                   terminated=[False, False])
+        >>> linear_td(run, one_hot(1), gamma=0.5, step_size=0.5).weights.tolist()
+        [[0.875]]
     """
     runs, gamma = _streams.equal_runs(runs), _checks.discount(gamma)
     length = len(runs[0])

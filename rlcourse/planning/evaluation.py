@@ -19,6 +19,13 @@ def evaluate_policy(mdp: FiniteMDP, policy: ArrayLike) -> Array:
 
     Raises:
         DivergenceError: If ``gamma`` is 1 and the policy can collect rewards for ever.
+
+    Example:
+        One state, whose actions pay 1 and 3. A policy is worth ten times its mean reward.
+
+        >>> mdp = FiniteMDP([[[1.0], [1.0]]], [[1.0, 3.0]], gamma=0.9)
+        >>> evaluate_policy(mdp, [0]).round(6), evaluate_policy(mdp, [[0.5, 0.5]]).round(6)
+        (array([10.]), array([20.]))
     """
     table = _checks.policy_table("policy", policy, mdp.n_states, mdp.n_actions)
     chain, rewards = mdp.under(table)
@@ -44,6 +51,13 @@ def occupancy(mdp: FiniteMDP, policy: ArrayLike) -> Array:
     """The discounted share of time ``[S, A]`` spent on each pair, starting from ``mdp.start``.
 
     It sums to 1 if no episode ends, and to less otherwise.
+
+    Example:
+        The first step is from state 0, and all the others are from state 1.
+
+        >>> mdp = FiniteMDP([[[0, 1]], [[0, 1]]], [[0], [0]], gamma=0.9, start=[1, 0])
+        >>> occupancy(mdp, [0, 0]).round(6).tolist()
+        [[0.1], [0.9]]
     """
     if mdp.gamma == 1:
         raise ValueError("The discounted occupancy needs an mdp with gamma < 1.")
@@ -54,7 +68,15 @@ def occupancy(mdp: FiniteMDP, policy: ArrayLike) -> Array:
 
 
 def stationary_distribution(mdp: FiniteMDP, policy: ArrayLike) -> Array:
-    """The long-run share of steps ``[S]`` in each state. Ended episodes restart from ``start``."""
+    """The long-run share of steps ``[S]`` in each state. Ended episodes restart from ``start``.
+
+    Example:
+        State 1 is left three times as readily as state 0.
+
+        >>> mdp = FiniteMDP([[[0.9, 0.1]], [[0.3, 0.7]]], [[0], [0]], gamma=0.9)
+        >>> stationary_distribution(mdp, [0, 0]).round(6).tolist()
+        [0.75, 0.25]
+    """
     require_dense(mdp, "stationary_distribution")
     table = _checks.policy_table("policy", policy, mdp.n_states, mdp.n_actions)
     chain = mdp.under(table)[0] + np.outer(_chance_of_ending(mdp, table), mdp.start)

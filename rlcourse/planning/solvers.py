@@ -29,6 +29,11 @@ class Solution:
         iterations: Sweeps of value iteration, or evaluations in policy iteration.
         converged: False if the cap on iterations was hit first.
         residuals: The Bellman residual of each estimate in turn, the first guess included.
+
+    Example:
+        >>> solution = value_iteration(FiniteMDP([[[1.0]]], [[1.0]], gamma=0.5), epsilon=0.2)
+        >>> solution.values.tolist(), solution.iterations, solution.residuals.tolist()
+        ([1.75], 3, [1.0, 0.5, 0.25, 0.125])
     """
 
     values: Array
@@ -59,6 +64,14 @@ def value_iteration(
 
     Raises:
         DivergenceError: If the optimal values are not finite.
+
+    Example:
+        In state 0, stay for 1 a step, or move for nothing to state 1, which pays 2 a step.
+
+        >>> moves = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
+        >>> solution = value_iteration(FiniteMDP(moves, rewards=[[1, 0], [2, 2]], gamma=0.9))
+        >>> solution.values.round(4).tolist(), int(solution.policy[0])
+        ([18.0, 20.0], 1)
     """
     epsilon = _checks.positive("epsilon", epsilon)
     values = _first_guess(mdp, initial)
@@ -89,6 +102,14 @@ def policy_iteration(
 
     Raises:
         DivergenceError: If the optimal values are not finite.
+
+    Example:
+        In state 0, staying is worth 10 and moving on is worth 18. One improvement finds that out.
+
+        >>> moves = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
+        >>> solution = policy_iteration(FiniteMDP(moves, rewards=[[1, 0], [2, 2]], gamma=0.9))
+        >>> solution.values.round(4).tolist(), solution.iterations
+        ([18.0, 20.0], 2)
     """
     improved = _first_policy(mdp, initial)
     residuals = []
@@ -137,6 +158,16 @@ def q_iteration(
 
     Raises:
         DivergenceError: If the values have not settled by the cap.
+
+    Example:
+        One state, whose actions pay 0 and 1. It is worth 2 at best, and 1 to a coin.
+
+        >>> from rlcourse.rules import fixed_policy
+        >>> mdp = FiniteMDP([[[1.0], [1.0]]], [[0.0, 1.0]], gamma=0.5)
+        >>> q_iteration(mdp).round(6).tolist()
+        [[1.0, 2.0]]
+        >>> q_iteration(mdp, fixed_policy([[0.5, 0.5]])).round(6).tolist()
+        [[0.5, 1.5]]
     """
     floor, tolerance = _checks.number("floor", floor), _checks.positive("tolerance", tolerance)
     q = np.zeros(mdp.rewards.shape)

@@ -7,13 +7,16 @@ Weights are non-negative, and each row sums to at most 1. Any weight that is mis
 giving up, which is worth the solver's ``floor``.
 
 Example:
+    A rule of your own, which acts at random half of the time:
+
     >>> import numpy as np
-    >>> q = np.array([[1.0, 2.0, 4.0]])
-    >>> backup(q, np.array([0]), greedy), backup(q, np.array([0]), emaq([[0.5, 0.3, 0.2]], 2))
-    (array([4.]), array([2.47]))
+    >>> soft: Rule = lambda q, states: 0.5 * greedy(q) + 0.5 / q.shape[1]
+    >>> backup(np.array([[0.0, 4.0]]), np.array([0]), soft).tolist()
+    [3.0]
 """
 
-from rlcourse.rules.basic import Rule, backup, emaq, fixed_policy, greedy, mbs
+from rlcourse.rules.basic import Rule, backup, fixed_policy, greedy
 from rlcourse.rules.constrained import bcq, bear, spibb
+from rlcourse.rules.pessimistic import emaq, mbs
 
 __all__ = ["Rule", "backup", "bcq", "bear", "emaq", "fixed_policy", "greedy", "mbs", "spibb"]

@@ -1,4 +1,4 @@
-"""What a rule is, the two that give the Bellman operators, and the two pessimistic ones."""
+"""What a rule is, and the two that give the Bellman operators."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,13 @@ Rule = Callable[[Array, Array], Array]
 
 
 def backup(q: Array, states: Array, rule: Rule, floor: float = 0.0) -> Array:
-    """The value ``[n]`` of each state, when ``rule`` weighs its Q-values ``[n, A]``."""
+    """The value ``[n]`` of each state, when ``rule`` weighs its Q-values ``[n, A]``.
+
+    Example:
+        >>> q, states = np.array([[2.0, 4.0]]), np.array([0])
+        >>> backup(q, states, greedy), backup(q, states, fixed_policy([[0.5, 0.5]]))
+        (array([4.]), array([3.]))
+    """
     weights, floor = checked_weights(q, states, rule), _checks.number("floor", floor)
     return floor + np.einsum("na,na->n", weights, q - floor)
 
@@ -26,51 +32,26 @@ def checked_weights(q: Array, states: Array, rule: Rule) -> Array:
 
 
 def greedy(q: Array, states: Array | None = None) -> Array:
-    """All the weight on the best action, shared equally between ties."""
+    """All the weight on the best action, shared equally between ties.
+
+    Example:
+        >>> greedy(np.array([[1, 3, 2], [5, 0, 5]])).tolist()
+        [[0.0, 1.0, 0.0], [0.5, 0.0, 0.5]]
+    """
     best = q == q.max(axis=-1, keepdims=True)
     return best / best.sum(axis=-1, keepdims=True)
 
 
 def fixed_policy(policy: ArrayLike) -> Rule:
-    """The rule that evaluates a policy ``[S, A]``: its probabilities, whatever Q says."""
+    """The rule that evaluates a policy ``[S, A]``: its probabilities, whatever Q says.
+
+    Example:
+        >>> rule = fixed_policy([[1.0, 0.0], [0.25, 0.75]])
+        >>> rule(np.array([[9, 0]]), np.array([1])).tolist()  # in state 1
+        [[0.25, 0.75]]
+    """
     table = probability_table("policy", policy)
     return with_shape_check(lambda q, states: table[states], table)
-
-
-def mbs(supported: ArrayLike, floor: float = 0.0, inner: Rule = greedy) -> Rule:
-    """The MBS filter around another rule: weight on an unsupported action is given up.
-
-    Args:
-        supported: ``[S, A]``, true where the pair passes the filter.
-        floor: What an unsupported pair is worth. Give the solver the same ``floor``.
-        inner: ``greedy`` for MBS-QI, or a fixed policy for the evaluation step of MBS-PI.
-    """
-    passes = _checks.flags("supported", supported, np.shape(supported))
-    # A hair under the floor, so that a supported action wins a tie.
-    just_below = np.nextafter(_checks.number("floor", floor), -np.inf)
-
-    def rule(q: Array, states: Array) -> Array:
-        zeta = passes[states]
-        return zeta * inner(np.where(zeta, q, just_below), states)  # equation (13.3)
-
-    return with_shape_check(rule, passes)
-
-
-def emaq(behaviour: ArrayLike, n_samples: int) -> Rule:
-    """Each action's chance of being the best of ``n_samples`` draws from ``behaviour [S, A]``."""
-    table = probability_table("behaviour", behaviour)
-    n_samples = _checks.count("n_samples", n_samples)
-
-    def rule(q: Array, states: Array) -> Array:
-        rows, worst_first = np.arange(len(q))[:, None], q.argsort(axis=1, kind="stable")
-        at_most = table[states][rows, worst_first].cumsum(axis=1)
-        at_most /= at_most[:, -1:]  # exactly 1 at the top, or a large power magnifies rounding
-        all_at_most, wins = at_most ** float(n_samples), np.empty(q.shape)
-        wins[rows, worst_first] = all_at_most
-        wins[rows, worst_first[:, 1:]] -= all_at_most[:, :-1]  # equation (14.3)
-        return wins
-
-    return with_shape_check(rule, table)
 
 
 def with_shape_check(rule: Rule, table: Array) -> Rule:

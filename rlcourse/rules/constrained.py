@@ -13,6 +13,13 @@ def bcq(behaviour: ArrayLike, threshold: float, *, relative: bool = False) -> Ru
 
     With ``relative``, each probability is first divided by the state's largest, and the largest
     always passes. Otherwise, in a state where no action passes, all are allowed.
+
+    Example:
+        The last action looks best, but is too rare.
+
+        >>> rule = bcq([[0.6, 0.35, 0.05]], threshold=0.1)
+        >>> rule(np.array([[1, 2, 9]]), np.array([0])).tolist()
+        [[0.0, 1.0, 0.0]]
     """
     table = probability_table("behaviour", behaviour)
     scale = table.max(axis=1, keepdims=True) if relative else 1
@@ -28,6 +35,13 @@ def bear(behaviour: ArrayLike, radius: float) -> Rule:
 
     The kernel is 1 between equal actions and 0 between different ones, which makes the MMD the
     Euclidean distance between the two vectors of probabilities.
+
+    Example:
+        Moving 0.2 from one action to another is a distance of ``0.2 * sqrt(2)``.
+
+        >>> rule = bear([[0.5, 0.5]], radius=0.2 * np.sqrt(2))
+        >>> rule(np.array([[1, 2]]), np.array([0])).round(6).tolist()
+        [[0.3, 0.7]]
     """
     table, budget = probability_table("behaviour", behaviour), _checks.number("radius", radius, 0)
 
@@ -59,6 +73,11 @@ def spibb(baseline: ArrayLike, trusted: ArrayLike, *, at_most: bool = False) -> 
         baseline: ``[S, A]``, the policy to improve on.
         trusted: ``[S, A]``, true where the pair was logged often enough.
         at_most: Let an untrusted action lose probability, if better actions can take it.
+
+    Example:
+        >>> rule = spibb([[0.5, 0.25, 0.25]], trusted=[[True, True, False]])
+        >>> rule(np.array([[1, 2, 9]]), np.array([0])).tolist()
+        [[0.0, 0.75, 0.25]]
     """
     table = probability_table("baseline", baseline)
     passes = _checks.flags("trusted", trusted, table.shape)

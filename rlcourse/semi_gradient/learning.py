@@ -23,6 +23,18 @@ class SemiGradientResult:
         path: ``[runs, records, d]``, the weights at each record.
         diverged: ``[runs]``. All false unless ``allow_divergence`` was set. A run that diverges
             keeps the last weights that it had before it did.
+
+    Example:
+        A step size of 3 overshoots, and doubles the error each time.
+
+        >>> from rlcourse import envs, features
+        >>> from rlcourse.semi_gradient import linear_model
+        >>> run = envs.sample_walks(envs.ring(), [0, 0, 0], steps=20, seeds=[0])
+        >>> constant = linear_model(features.polynomial(0, low=0, high=2), n_actions=1)
+        >>> result = semi_gradient_q(run, constant, initial=[1], gamma=0, step_size=3,
+        ...                          allow_divergence=True)
+        >>> result.diverged.tolist(), result.weights.tolist()
+        ([True], [[64.0]])
     """
 
     weights: Array
@@ -68,6 +80,16 @@ def semi_gradient_q(
 
     Raises:
         DivergenceError: If an estimate passes 100 times any possible value.
+
+    Example:
+        The weight of the action taken moves half way to its target of 4.
+
+        >>> from rlcourse.features import one_hot
+        >>> from rlcourse.semi_gradient import linear_model
+        >>> step = Transitions(obs=[0], action=[1], reward=[4], next_obs=[0], terminated=[True])
+        >>> table = linear_model(one_hot(1), n_actions=2)
+        >>> semi_gradient_q(step, table, initial=[0, 0], gamma=0.9, step_size=0.5).weights.tolist()
+        [[0.0, 2.0]]
     """
     runs, gamma = _streams.equal_runs(runs), _checks.discount(gamma)
     alphas = _streams.step_sizes(step_size, len(runs[0]))

@@ -17,6 +17,16 @@ class SmoothModel:
     Attributes:
         values: ``values(weights, states)`` is Q ``[runs, A]``.
         gradient: ``gradient(weights, states, actions)`` is that of one Q-value, ``[runs, d]``.
+
+    Example:
+        Q is the square of the one weight. At 1, the error is 4 and the gradient is 2.
+
+        >>> from rlcourse import Transitions
+        >>> from rlcourse.semi_gradient import semi_gradient_q
+        >>> square = SmoothModel(lambda w, states: w**2, lambda w, states, actions: 2 * w)
+        >>> step = Transitions(obs=[0], action=[0], reward=[5], next_obs=[0], terminated=[True])
+        >>> semi_gradient_q(step, square, initial=[1], gamma=1, step_size=0.125).weights.tolist()
+        [[2.0]]
     """
 
     values: Callable[[Array, Array], Array]
@@ -24,7 +34,16 @@ class SmoothModel:
 
 
 def linear_model(features: Features, n_actions: int) -> SmoothModel:
-    """Linear in ``features``. The weights are one block for each action, end to end."""
+    """Linear in ``features``. The weights are one block for each action, end to end.
+
+    Example:
+        >>> from rlcourse.features import one_hot
+        >>> table, weights = linear_model(one_hot(2), n_actions=2), np.array([[1, 2, 3, 4]])
+        >>> table.values(weights, np.array([1])).tolist()
+        [[2.0, 4.0]]
+        >>> table.gradient(weights, np.array([1]), np.array([0])).tolist()
+        [[0.0, 1.0, 0.0, 0.0]]
+    """
     blocks = np.eye(_checks.count("n_actions", n_actions))
 
     def values(weights: Array, states: Array) -> Array:
@@ -39,7 +58,16 @@ def linear_model(features: Features, n_actions: int) -> SmoothModel:
 
 
 def network_model(features: Features, hidden: int, n_actions: int) -> SmoothModel:
-    """One hidden layer of rectified units on top of ``features``, which should hold a constant."""
+    """One hidden layer of rectified units on top of ``features``, which should hold a constant.
+
+    Example:
+        Two units, ``max(x, 0)`` and ``max(-x, 0)``, add up to the absolute value.
+
+        >>> from rlcourse.features import polynomial
+        >>> model = network_model(polynomial(1, low=-1, high=1), hidden=2, n_actions=1)
+        >>> model.values(np.array([[0, 1, 0, -1, 1, 1]]), np.array([-3])).tolist()
+        [[3.0]]
+    """
     blocks, hidden = np.eye(_checks.count("n_actions", n_actions)), _checks.count("hidden", hidden)
 
     def layers(weights: Array, states: Array) -> tuple[Array, Array, Array]:
@@ -62,7 +90,12 @@ def network_model(features: Features, hidden: int, n_actions: int) -> SmoothMode
 
 
 def network_weights(n_features: int, hidden: int, n_actions: int, seeds: Iterable[int]) -> Array:
-    """Random first weights ``[seeds, d]`` for :func:`network_model`."""
+    """Random first weights ``[seeds, d]`` for :func:`network_model`.
+
+    Example:
+        >>> network_weights(n_features=3, hidden=10, n_actions=2, seeds=range(4)).shape  # 30 + 20
+        (4, 50)
+    """
     listed, d = _checks.seed_list(seeds), int(hidden) * int(n_features + n_actions)
     size = 8 * d * (2 * len(listed) + 1)
     _memory.require(f"Networks of {d:,} weights", size, "Lower hidden, or use fewer seeds.")
@@ -74,6 +107,15 @@ def spiral_model(growth: float = 0.05) -> SmoothModel:
     """Three states, one action and one weight, as in Tsitsiklis and Van Roy (1997).
 
     As the weight rises, the three values turn about zero, and spread at the rate ``growth``.
+
+    Example:
+        Without growth, half a turn changes every value's sign.
+
+        >>> circle, half_turn = spiral_model(growth=0), 2 * np.pi / np.sqrt(3)
+        >>> for weight in 0, half_turn:
+        ...     print(circle.values(np.full((3, 1), weight), np.arange(3)).round(6).T)
+        [[ 1.  -0.7 -0.3]]
+        [[-1.   0.7  0.3]]
     """
     growth, start = _checks.number("growth", growth), np.array([1.0, -0.7, -0.3])
     turn = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / 2

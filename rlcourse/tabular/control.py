@@ -26,6 +26,12 @@ class ControlResult:
         path: ``[seeds, records, S, A]``, the table at each record.
         rewards: ``[seeds, steps]``, what each step paid while learning.
         terminated: ``[seeds, steps]``, true where a step ended an episode.
+
+    Example:
+        >>> loop = FiniteMDP([[[1.0]]], [[1.0]], gamma=0.5)
+        >>> result = q_learning(loop, steps=3, seeds=[0], step_size=1.0, record_every=2)
+        >>> result.steps.tolist(), result.path[0, :, 0, 0].tolist(), result.rewards.tolist()
+        ([0, 2, 3], [0.0, 1.5, 1.75], [[1.0, 1.0, 1.0]])
     """
 
     table: Array
@@ -57,6 +63,13 @@ def q_learning(
         rule: How the next state's actions are weighed; see :mod:`rlcourse.rules`.
         floor: The value of any weight that the rule leaves out.
         record_every: Steps between records of the table.
+
+    Example:
+        One state, whose actions pay 0 and 1. Acting at random, it still learns the optimal Q.
+
+        >>> mdp = FiniteMDP([[[1.0], [1.0]]], [[0.0, 1.0]], gamma=0.5)
+        >>> q_learning(mdp, steps=100, seeds=[0], step_size=1.0, epsilon=1.0).table.round(3)
+        array([[[1., 2.]]])
     """
 
     def best(next_q: Array, next_states: Array, next_actions: Array) -> Array:
@@ -77,6 +90,14 @@ def sarsa(
     """Act epsilon-greedily, and back up the action that is *taken* next.
 
     The arguments are those of :func:`q_learning`.
+
+    Example:
+        One state, whose actions pay 0 and 1. Acting at random, it learns the Q of a coin.
+
+        >>> mdp = FiniteMDP([[[1.0], [1.0]]], [[0.0, 1.0]], gamma=0.5)
+        >>> result = sarsa(mdp, steps=300, seeds=[0], step_size=lambda n: n**-0.8, epsilon=1.0)
+        >>> np.allclose(result.table, [0.5, 1.5], atol=0.2)
+        True
     """
 
     def taken(next_q: Array, next_states: Array, next_actions: Array) -> Array:

@@ -21,6 +21,13 @@ class TableResult:
         table: ``[runs, S]``, after the last step.
         steps: ``[records]``, the steps taken at each record, from 0.
         path: ``[runs, records, S]``, the table at each record.
+
+    Example:
+        >>> run = Transitions(obs=[0, 0], action=[0, 0], reward=[4, 4], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> result = td_zero(run, n_states=1, gamma=1.0, step_size=0.5, record_every=1)
+        >>> result.steps.tolist(), result.path[0, :, 0].tolist()
+        ([0, 1, 2], [0.0, 2.0, 3.0])
     """
 
     table: Array
@@ -32,6 +39,14 @@ def monte_carlo(data: Transitions, *, n_states: int, gamma: float) -> Array:
     """Each state's mean return ``[S]`` after its first visit in an episode, or 0 if it has none.
 
     The rows must be in time order. Episodes that do not terminate have no return, and are left out.
+
+    Example:
+        Two episodes: state 0 and then 1, which pays 4; and state 1 alone, which pays 2.
+
+        >>> data = Transitions(obs=[0, 1, 1], action=[0, 0, 0], reward=[0, 4, 2],
+        ...                    next_obs=[1, 0, 0], terminated=[False, True, True])
+        >>> monte_carlo(data, n_states=2, gamma=1.0).tolist()
+        [4.0, 3.0]
     """
     if not isinstance(data, Transitions):
         raise TypeError(f"data must be a Transitions, but got {type(data).__name__}.")
@@ -65,6 +80,14 @@ def td_zero(
         gamma: The discount factor.
         step_size: In (0, 1]: a constant, or a function of how often the state has been updated.
         record_every: Steps between records of the table.
+
+    Example:
+        State 1 moves half way to its reward of 4, and then state 0 half way to state 1.
+
+        >>> run = Transitions(obs=[1, 0], action=[0, 0], reward=[4, 0], next_obs=[0, 1],
+        ...                   terminated=[True, False])
+        >>> td_zero(run, n_states=2, gamma=1.0, step_size=0.5).table.tolist()
+        [[1.0, 2.0]]
     """
     runs = _streams.equal_runs(runs, n_states=n_states)
     alpha = tabulate("step_size", step_size, len(runs[0]))
