@@ -64,10 +64,15 @@ def step_sizes(step_size: float | Callable[[int], float], steps: int) -> Array:
 
 def dense_features(features: Callable[[Array], Any], states: Array) -> Array:
     """A feature map's checked result, as a dense matrix."""
-    phi = _checks.matrix("the result of features", features(states), len(states))
+    return dense_matrix("the result of features", features(states), len(states))
+
+
+def dense_matrix(name: str, value: Any, rows: int) -> Array:
+    """Checked features ``[rows, d]``, made dense if they came sparse."""
+    phi = _checks.matrix(name, value, rows)
     if not sparse.issparse(phi):
         return phi
-    advice = "Use fewer features or runs, or lower record_every."
+    advice = "Use fewer features, states or runs, or lower record_every."
     _memory.require(f"Dense features of shape {phi.shape}", 8 * math.prod(phi.shape), advice)
     return phi.toarray()
 

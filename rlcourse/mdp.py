@@ -119,8 +119,18 @@ class FiniteMDP:
         return cls(gamma=gamma, **_toy_text.read(env, sparse))
 
 
+def require_mdp(mdp: object) -> None:
+    """Refuse anything else, most often the environment itself."""
+    if not isinstance(mdp, FiniteMDP):
+        raise TypeError(
+            f"mdp must be a FiniteMDP, but got {type(mdp).__name__}. "
+            "Convert an environment with FiniteMDP.from_gymnasium(env, gamma)."
+        )
+
+
 def require_dense(mdp: FiniteMDP, user: str) -> None:
     """Refuse a sparse MDP on behalf of ``user``, which works on whole tables."""
+    require_mdp(mdp)
     if mdp.is_sparse:
         raise TypeError(f"{user} needs a dense mdp. If this one is small, pass mdp.to_dense().")
 

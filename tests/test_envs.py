@@ -169,3 +169,31 @@ def test_a_simulated_walker_depends_on_its_own_seed_alone():
 
     (alone,), (other, among) = visited([7]), visited([1, 7])
     assert (alone == among).all() and (alone != other).any()
+
+
+@pytest.mark.parametrize("chance", [-0.5, 0.0, 2.0])
+def test_a_lottery_that_cannot_keep_the_mean_reward_is_refused(chance):
+    loop = FiniteMDP([[[1.0]]], [[1.0]], gamma=0.5)
+    with pytest.raises(ValueError, match=r"pay_chance\[0, 0\]"):
+        envs.sample_episodes(loop, [0], 1, seed=0, max_steps=1, pay_chance=[[chance]])
+
+
+@pytest.mark.parametrize("action", [-1, 2])
+def test_a_probe_refuses_an_action_that_it_does_not_have(action):
+    with pytest.raises(ValueError, match="action must be from 0 to 1"):
+        envs.Probe(envs.corridor().mdp).step(action)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        envs.Probe,
+        lambda env: envs.sample_pairs(env, 1, seed=0),
+        lambda env: envs.sample_walks(env, [0] * 16, 1, seeds=[0]),
+        lambda env: envs.sample_episodes(env, [0] * 16, 1, seed=0),
+        lambda env: evaluate_policy(env, [0] * 16),
+    ],
+)
+def test_an_environment_given_for_an_mdp_is_told_how_to_convert(call):
+    with pytest.raises(TypeError, match="from_gymnasium"):
+        call(gym.make("FrozenLake-v1"))

@@ -87,3 +87,13 @@ def test_the_kernel_smoother_is_a_weighted_mean_of_all_neighbours_even_in_pieces
 def test_the_kernel_smoother_names_a_bad_width_at_once():
     with pytest.raises(ValueError, match="width must be"):
         KernelSmoother(0)
+
+
+def test_a_fresh_batch_that_misses_a_rare_reward_is_no_divergence():
+    batches = (
+        Transitions(obs=[0], action=[0], reward=[paid], next_obs=[0], terminated=[False])
+        for paid in (0, 1, 0)
+    )
+    table = LeastSquares(one_hot(1))
+    result = fitted_q_iteration(batches.__next__, table, n_actions=1, gamma=0.5, iterations=3)
+    np.testing.assert_allclose(result.sizes, [0, 1, 0.5])

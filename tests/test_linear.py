@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from rlcourse import ConvergenceWarning, DivergenceError, FiniteMDP, Transitions, envs
-from rlcourse.features import grid_cells, one_hot, polynomial, radial_basis, tile_coding
+from rlcourse.features import (
+    grid_cells,
+    one_hot,
+    one_hot_grid,
+    polynomial,
+    radial_basis,
+    tile_coding,
+)
 from rlcourse.linear import linear_td, lspi, lstd, lstd_q, project, td_fixed_point
 from rlcourse.offline import CountedModel
 from rlcourse.planning import evaluate_policy, q_iteration
@@ -109,3 +116,10 @@ def test_feature_maps_have_their_defining_values():
     assert cells.tolist() == [39, 9]
     lit = tile_coding(8, 5, [0, 0], [1, 1])(np.array([[0.5, 0.5], [0.51, 0.5], [1, 0]])).toarray()
     assert (lit.sum(axis=1) == 8).all() and lit[0] @ lit[1] >= 6 and lit[0] @ lit[2] == 0
+
+
+def test_the_exact_tools_take_a_grids_sparse_features_even_with_a_sparse_mdp():
+    grid, policy, evenly = envs.slippery_grid(1, 3, gamma=0.5, slip=0), [1, 1, 1], [1 / 3] * 3
+    table, values = one_hot_grid(3, low=0, high=3)(np.arange(3)), [-1.5, -1, 0]
+    np.testing.assert_allclose(project(values, table, evenly), values, atol=1e-12)
+    np.testing.assert_allclose(td_fixed_point(grid, policy, table, evenly), values, atol=1e-12)

@@ -127,3 +127,9 @@ def test_bad_arguments_are_named(change, message):
     good = {"model": linear_model(CURVE, 2), "initial": np.zeros(6), "gamma": 0.9, "step_size": 0.1}
     with pytest.raises(ValueError, match=message):
         semi_gradient_q(envs.sample_pairs(envs.chain_walk(4, [1]), 1, seed=0), **good | change)
+
+
+@pytest.mark.parametrize("name", ["n_features", "hidden", "n_actions"])
+def test_a_network_with_an_empty_layer_is_named(name):
+    with pytest.raises(ValueError, match=name):
+        network_weights(**{"n_features": 2, "hidden": 2, "n_actions": 2, name: 0}, seeds=[0])

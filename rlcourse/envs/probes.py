@@ -43,6 +43,8 @@ class Probe(gym.Env[Any, Any]):
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         """Take one step."""
+        if action not in range(self.mdp.n_actions):
+            raise ValueError(f"action must be from 0 to {self.mdp.n_actions - 1}, not {action!r}.")
         pair = self.state, action
         self.state, self.steps = self._draw(self.mdp.transitions[pair]), self.steps + 1
         reward = float(self.mdp.rewards[pair] + self.noise * self.np_random.normal())

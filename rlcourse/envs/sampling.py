@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from rlcourse import _checks, _memory
 from rlcourse._types import Array
 from rlcourse.envs.policies import draw
-from rlcourse.mdp import FiniteMDP
+from rlcourse.mdp import FiniteMDP, require_mdp
 from rlcourse.transitions import Transitions
 
 
@@ -19,8 +19,7 @@ class Simulator:
     """
 
     def __init__(self, mdp: FiniteMDP, seeds: Iterable[int]) -> None:
-        if not isinstance(mdp, FiniteMDP):
-            raise TypeError("mdp must be a FiniteMDP. Use FiniteMDP.from_gymnasium(env, gamma).")
+        require_mdp(mdp)
         self.mdp, self._move, self._starts = mdp, _mover(mdp), mdp.start.cumsum()
         self._generators = [np.random.default_rng(seed) for seed in _checks.seed_list(seeds)]
         self._stock: list[Array] = []
@@ -119,7 +118,7 @@ def sample_episodes(
     states, actions, *rest = (column[np.argsort(episode, kind="stable")] for column in columns)
     rewards = mdp.rewards[states, actions]
     if pay_chance is not None:
-        chance = _checks.finite("pay_chance", pay_chance, mdp.rewards.shape)[states, actions]
+        chance = _pay_chances(mdp, pay_chance)[states, actions]
         won = rng.random(len(chance)) < chance
         rewards = np.divide(rewards, chance, out=np.zeros_like(rewards), where=won)
     return _record(rewards, states, actions, *rest)
@@ -134,6 +133,7 @@ def sample_pairs(mdp: FiniteMDP, repeats: int, seed: int | np.random.Generator) 
         >>> data.obs.tolist(), data.action.tolist(), data.next_obs.tolist()
         ([0, 0, 1, 1], [0, 1, 0, 1], [1, 0, 1, 0])
     """
+    require_mdp(mdp)
     rng = np.random.default_rng(seed)
     total = mdp.rewards.size * _checks.count("repeats", repeats)
     _memory.require(f"{total:,} steps", 100 * total, "Lower repeats.")
@@ -161,7 +161,19 @@ def _mover(mdp: FiniteMDP) -> Callable[[Array, Array, Array], Array]:
 
 
 def _cumulated(mdp: FiniteMDP, policy: ArrayLike) -> Array:
+    require_mdp(mdp)
     return _checks.policy_table("policy", policy, mdp.n_states, mdp.n_actions).cumsum(axis=1)
+
+
+def _pay_chances(mdp: FiniteMDP, pay_chance: ArrayLike) -> Array:
+    chances = _checks.finite("pay_chance", pay_chance, mdp.rewards.shape)
+    wrong = (chances < 0) | (chances > 1) | ((chances == 0) & (mdp.rewards != 0))
+    if wrong.any():
+        raise ValueError(
+            f"pay_chance{_checks.first(wrong)} is {chances[wrong][0]:g}, which would change the "
+            "mean reward. Use a probability, and one above 0 wherever there is a reward."
+        )
+    return chances
 
 
 def _record(reward: Array, *columns: Array) -> Transitions:

@@ -125,7 +125,7 @@ def fitted_q_iteration(
     """
     q, gamma, sizes = FittedQ(regressor, n_actions, clip), _checks.discount(gamma), []
     batch = data() if callable(data) else data
-    next_q = np.zeros((len(batch), n_actions))
+    next_q, limit = np.zeros((len(batch), n_actions)), 0.0
     for k in range(_checks.count("iterations", iterations)):
         next_value = backup(next_q, batch.next_obs, rule, floor)
         q.fit(batch, batch.reward + gamma * ~batch.terminated * next_value)  # equation (7.1)
@@ -133,7 +133,8 @@ def fitted_q_iteration(
         next_q = q(batch.next_obs)
 
         sizes.append(float(np.abs(next_q).max()))
-        limit = _checks.value_limit(batch.reward, gamma, iterations, sizes[0] + abs(floor))
+        possible = _checks.value_limit(batch.reward, gamma, iterations, sizes[0] + abs(floor))
+        limit = max(limit, possible)  # a fresh batch can miss a rare reward
         _checks.stop_if_diverged("FQI", sizes, limit, "Set clip, or use a regressor that averages.")
     return FQIResult(q, np.array(sizes))
 

@@ -89,7 +89,8 @@ def lstd_q(
         gamma: The discount factor.
         ridge: As in :func:`lstd`.
         floor: The value of any probability that ``next_policy`` leaves out.
-        gram: The result of ``gram_matrix``, to save time: it is the same for every policy.
+        gram: ``[A * d, A * d]``, the sum of each logged pair's features times their own
+            transpose. It is the same for every policy, so passing it saves time.
 
     Example:
         One state, whose actions pay 0 and 1. Always taking the second is worth 2.

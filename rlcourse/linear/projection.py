@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlcourse import _checks
+from rlcourse import _checks, _streams
 from rlcourse._types import Array
 from rlcourse.linear.least_squares import require_room, solve
 from rlcourse.mdp import FiniteMDP
@@ -30,7 +30,7 @@ def project(values: ArrayLike, features: ArrayLike, weighting: ArrayLike) -> Arr
         [1.0]
     """
     root = np.sqrt(_checks.probabilities("weighting", weighting))
-    phi = _checks.matrix("features", features, len(root))
+    phi = _streams.dense_matrix("features", features, len(root))
     target = _checks.finite("values", values, root.shape)
     return np.linalg.lstsq(root[:, None] * phi, root * target)[0]
 
@@ -51,7 +51,7 @@ def td_system(
         (array([[-0.5]]), array([0.]))
     """
     chain, rewards = mdp.under(policy)
-    phi = _checks.matrix("features", features, mdp.n_states)
+    phi = _streams.dense_matrix("features", features, mdp.n_states)
     require_room(phi.shape[1])
     weighted = phi.T * _checks.probabilities("weighting", weighting, (mdp.n_states,))
     return weighted @ (phi - mdp.gamma * chain @ phi), weighted @ rewards  # equation (4.4)

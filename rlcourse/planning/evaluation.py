@@ -11,7 +11,7 @@ from scipy.sparse.linalg import spsolve
 from rlcourse import _checks
 from rlcourse._types import Array
 from rlcourse.errors import DivergenceError
-from rlcourse.mdp import FiniteMDP, require_dense
+from rlcourse.mdp import FiniteMDP, require_dense, require_mdp
 
 
 def evaluate_policy(mdp: FiniteMDP, policy: ArrayLike) -> Array:
@@ -27,6 +27,7 @@ def evaluate_policy(mdp: FiniteMDP, policy: ArrayLike) -> Array:
         >>> evaluate_policy(mdp, [0]).round(6), evaluate_policy(mdp, [[0.5, 0.5]]).round(6)
         (array([10.]), array([20.]))
     """
+    require_mdp(mdp)
     table = _checks.policy_table("policy", policy, mdp.n_states, mdp.n_actions)
     chain, rewards = mdp.under(table)
     live = np.ones(mdp.n_states, dtype=bool)
@@ -59,6 +60,7 @@ def occupancy(mdp: FiniteMDP, policy: ArrayLike) -> Array:
         >>> occupancy(mdp, [0, 0]).round(6).tolist()
         [[0.1], [0.9]]
     """
+    require_mdp(mdp)
     if mdp.gamma == 1:
         raise ValueError("The discounted occupancy needs an mdp with gamma < 1.")
     table = _checks.policy_table("policy", policy, mdp.n_states, mdp.n_actions)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from rlcourse import _checks
 from rlcourse._types import Array
 from rlcourse.errors import ConvergenceWarning, DivergenceError
-from rlcourse.mdp import FiniteMDP
+from rlcourse.mdp import FiniteMDP, require_mdp
 from rlcourse.planning.evaluation import evaluate_policy
 from rlcourse.planning.undiscounted import finishing_policy
 from rlcourse.rules.basic import Rule, checked_weights, greedy
@@ -196,7 +196,7 @@ def level_ties(q: Array) -> Array:
 
 
 def _first_guess(mdp: FiniteMDP, initial: ArrayLike | None) -> Array:
-    _require_mdp(mdp)
+    require_mdp(mdp)
     if mdp.gamma < 1:
         zeros = np.zeros(mdp.n_states)
         return zeros if initial is None else _checks.finite("initial", initial, zeros.shape)
@@ -206,7 +206,7 @@ def _first_guess(mdp: FiniteMDP, initial: ArrayLike | None) -> Array:
 
 
 def _first_policy(mdp: FiniteMDP, initial: ArrayLike | None) -> Array:
-    _require_mdp(mdp)
+    require_mdp(mdp)
     default = finishing_policy(mdp) if mdp.gamma == 1 else mdp.rewards.argmax(axis=1)
     if initial is None:
         return default
@@ -218,14 +218,6 @@ def _first_policy(mdp: FiniteMDP, initial: ArrayLike | None) -> Array:
     # Taking the better of two policies in each state is at least as good as both.
     given, fallback = evaluate_policy(mdp, policy), evaluate_policy(mdp, default)
     return np.where(fallback > given + ROUNDING * np.abs(given).max(), default, policy)
-
-
-def _require_mdp(mdp: object) -> None:
-    if not isinstance(mdp, FiniteMDP):
-        raise TypeError(
-            f"mdp must be a FiniteMDP, but got {type(mdp).__name__}. "
-            "Convert an environment with FiniteMDP.from_gymnasium(env, gamma)."
-        )
 
 
 def _confirm(mdp: FiniteMDP, found: Solution) -> Solution:

@@ -96,7 +96,8 @@ def network_weights(n_features: int, hidden: int, n_actions: int, seeds: Iterabl
         >>> network_weights(n_features=3, hidden=10, n_actions=2, seeds=range(4)).shape  # 30 + 20
         (4, 50)
     """
-    listed, d = _checks.seed_list(seeds), int(hidden) * int(n_features + n_actions)
+    ends = _checks.count("n_features", n_features) + _checks.count("n_actions", n_actions)
+    listed, d = _checks.seed_list(seeds), _checks.count("hidden", hidden) * ends
     size = 8 * d * (2 * len(listed) + 1)
     _memory.require(f"Networks of {d:,} weights", size, "Lower hidden, or use fewer seeds.")
     scales = np.repeat([n_features**-0.5, hidden**-0.5], [hidden * n_features, hidden * n_actions])
