@@ -10,6 +10,7 @@ import numpy as np
 from rlcourse._types import Array
 from rlcourse.data import limits, names
 from rlcourse.data.options import Options
+from rlcourse.data.roles import Roles, assign, unused
 from rlcourse.data.table import Column, Table, listed
 
 _SPLITS = re.compile(
@@ -38,9 +39,9 @@ class Stored(NamedTuple):
         return math.prod(self.shape) * max(self.itemsize, 8)
 
 
-def _assign(arrays: Mapping[str, Stored], options: Options, skipped: list[str]) -> names.Roles:
+def _assign(arrays: Mapping[str, Stored], options: Options, skipped: list[str]) -> Roles:
     try:
-        return names.assign(list(arrays), options)
+        return assign(list(arrays), options)
     except ValueError as error:
         raise ValueError(" ".join([str(error), *skipped[:5]])) from None
 
@@ -117,7 +118,7 @@ def read_arrays(arrays: Mapping[str, Stored], options: Options, skipped: list[st
     roles = _assign(arrays, options, skipped)
     n = arrays[roles["reward"][0]].shape[0]
     # 'episode_starts' holds flags if it has a row for each step, and row numbers if it has fewer.
-    spare = names.unused(list(arrays), roles) if arrays[roles["state"][0]].shape[0] > n else []
+    spare = unused(list(arrays), roles) if arrays[roles["state"][0]].shape[0] > n else []
     splits = [x for x in arrays if _SPLITS.fullmatch(x) and (arrays[x].shape[0] < n or x in spare)]
     splits = [name for name in splits if name not in names.split(options.ignore, splits)]
     roles = {role: found for role, found in roles.items() if found[0] not in splits}
@@ -183,7 +184,7 @@ def read_episodes(
     table = Table(
         columns | {"episode": [Column("(group)", ids)]},
         lambda row: f"step {row - starts[ids[row]]} of {titles[ids[row]]}",
-        names.unused(list(first), roles),
+        unused(list(first), roles),
         left_out=skipped,
     )
     return _line_up(table, lengths)

@@ -1,120 +1,27 @@
-"""Read CSV and its kin: find the header, the separator and the decimal mark, then parse."""
+"""Read CSV and its kin: settle the decimal mark, parse, and drop the rows that are no steps."""
 
-import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from copy import copy
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlcourse._types import Array
-from rlcourse.data import cells, frames, limits, names
-from rlcourse.data.options import Options, option
+from rlcourse.data import cells, frames, limits
+from rlcourse.data.layout import Body, Header, find_header, long_cells, view_from
+from rlcourse.data.notation import decimal_marks
+from rlcourse.data.options import Options
+from rlcourse.data.roles import assign, unused
 from rlcourse.data.table import Table, counted, shown
 from rlcourse.data.text import as_utf8, unpack
 
-_SAMPLE_ROWS = 300
 # Before version 3.1, pandas rounds decimals exactly only on request, and then slowly.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT_BYTES = 10**7
-
-
-class _Header(NamedTuple):
-    separator: str
-    titles: list[str]
-    first_line: int
-    last_line: int
-
-
-def _from(content: bytes, start: int) -> io.BytesIO:
-    """A view, where a slice would copy the whole file."""
-    file = io.BytesIO(content)
-    file.seek(start)
-    return file
-
-
-def _lines(content: bytes, start: int = 0) -> Iterator[str]:
-    return io.TextIOWrapper(_from(content, start), "utf-8", newline="")
-
-
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    """The csv module's limit on a cell is global, and too low for a printed image."""
-    before = csv.field_size_limit(2**31 - 1)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
-
-
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    """The first line, last line and cells of each record that pandas does not skip as empty."""
-    spaces, current = " \t".replace(separator, "") if separator != " " else " \t", [""]
-
-    def watched() -> Iterator[str]:
-        for line in lines:
-            current[0] = line
-            yield line.replace("\t", " ").strip() + "\n" if separator == " " else line
-
-    reader, done = csv.reader(watched(), delimiter=separator, skipinitialspace=True), 0
-    for record in reader:
-        if current[0].strip(spaces + "\r\n") or reader.line_num > done + 1:
-            yield done + 1, reader.line_num, record
-        done = reader.line_num
-
-
-def _header(content: bytes, options: Options) -> _Header:
-    """The line and the separator under which the most column names are familiar."""
-    lines = list(islice(_lines(content), limits.MAX_TITLE_LINES + 1))
-    given = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.separator or "", options.separator)
-    if given is not None and (len(given) != 1 or given in '"\r\n' or not given.isascii()):
-        raise ValueError(f"separator must be one character, 'tab' or 'space', but is {given!r}.")
-    best, found = (-1, 0), None
-    for separator in given or ",;\t| ":
-        if separator == " " and best[0] > 1:
-            break  # a title's words are no rival to a real header
-        for first, last, record in _records(lines, separator):
-            titles = [title.strip() for title in record]
-            if separator == " " and titles[0] == "#":  # as numpy.savetxt writes it
-                del titles[0]
-            if sum(map(bool, titles)) < 2:
-                continue
-            limits.check_columns(len(titles))
-            known = names.familiar([t for t in titles if not re.match(r"-?\d", t)], options)
-            score = known, len(titles) * (separator != " ")
-            if score > best:
-                best, found = score, _Header(separator, titles, first, last)
-    if found is None:
-        raise ValueError(
-            f"No line among the first {limits.MAX_TITLE_LINES} names two columns or more. If the "
-            f"separator is unusual, give it with {option('separator', ':')}."
-        )
-    return found
-
-
-class _Body:
-    """The rows below the header. pandas forgets their line numbers, so these are found again."""
-
-    def __init__(self, content: bytes, header: _Header) -> None:
-        self.content, self.header = content, header
-        self.above = list(islice(_lines(content), header.last_line))
-        self.start = len("".join(self.above).encode())
-        self.sample = [record for _, record in islice(self.records(), _SAMPLE_ROWS)]
-
-    def records(self) -> Iterator[tuple[int, list[str]]]:
-        for line, _, record in _records(_lines(self.content, self.start), self.header.separator):
-            yield self.header.last_line + line, record
-
-    def record(self, row: int) -> tuple[int, list[str]]:
-        with _long_cells():
-            return next(islice(self.records(), row, None))
 
 
 def _parse(source: Path | io.BytesIO, text: set[int], **settings: Any) -> pd.DataFrame:
@@ -157,7 +64,7 @@ def _not_data(frame: pd.DataFrame, titles: list[str]) -> dict[str, Array]:
     return kinds
 
 
-def _too_many_cells(line: int, record: list[str], header: _Header) -> ValueError:
+def _too_many_cells(line: int, record: list[str], header: Header) -> ValueError:
     return ValueError(
         f"At line {line}, there are {len(record)} cells, but the header on line "
         f"{header.first_line} names {len(header.titles)} columns. A cell that holds "
@@ -165,9 +72,9 @@ def _too_many_cells(line: int, record: list[str], header: _Header) -> ValueError
     )
 
 
-def _decimal_mark(body: _Body, options: Options) -> tuple[str | None, str, set[int]]:
+def _decimal_mark(body: Body, options: Options) -> tuple[str | None, str, set[int]]:
     """The mark if it is settled, the marks in doubt if not, and the columns to keep as text."""
-    proved = cells.decimal_marks(cell for row in body.sample for cell in row if len(cell) < 40)
+    proved = decimal_marks(cell for row in body.sample for cell in row if len(cell) < 40)
     decimal = options.decimal or (proved.pop() if len(proved) == 1 else None)
     doubtful = ".," if body.header.separator == ";" else ","
     # Read as numbers, these would lose digits, or hide that their meaning is in doubt.
@@ -178,7 +85,7 @@ def _decimal_mark(body: _Body, options: Options) -> tuple[str | None, str, set[i
     return decimal, doubtful, text
 
 
-def _frame(body: _Body, path: Path | None, decimal: str | None, text: set[int]) -> pd.DataFrame:
+def _frame(body: Body, path: Path | None, decimal: str | None, text: set[int]) -> pd.DataFrame:
     """Parse the rows. Given the ``path`` of the same bytes, pandas is faster."""
     content, separator = body.content, body.header.separator
     width = max(len(body.header.titles), *map(len, body.sample))
@@ -196,9 +103,9 @@ def _frame(body: _Body, path: Path | None, decimal: str | None, text: set[int]) 
     try:
         if path and body.header.last_line == 1 and content[body.start - 1 : body.start] == b"\n":
             return _parse(path.resolve(), text, skiprows=1, **settings)
-        return _parse(_from(content, body.start), text, **settings)
+        return _parse(view_from(content, body.start), text, **settings)
     except pd.errors.ParserError as error:
-        with _long_cells():
+        with long_cells():
             for line, record in body.records():
                 if len(record) > width + 1:
                     raise _too_many_cells(line, record, body.header) from None
@@ -216,14 +123,14 @@ def read_delimited(path: Path, options: Options, member: str | None = None) -> T
     del raw
     if not content or content.isspace():
         raise ValueError(f"{path} is empty.")
-    with _long_cells():
-        body = _Body(content, header := _header(content, options))
+    with long_cells():
+        body = Body(content, header := find_header(content, options))
     titles = [title or f"unnamed {i + 1}" for i, title in enumerate(header.titles)]
-    roles = names.assign(titles, options)  # refuse before the long part
+    roles = assign(titles, options)  # refuse before the long part
     if not body.sample:
         raise ValueError("The log has column names, but no rows.")
     reached = max(map(len, body.sample))
-    if names.unused(titles[reached:], roles) != titles[reached:]:
+    if unused(titles[reached:], roles) != titles[reached:]:
         raise ValueError(
             f"The header on line {header.first_line} names {len(titles)} columns, but the rows "
             f"below it have at most {counted(reached, 'cell')}. Do they use another separator?"

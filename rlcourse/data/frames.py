@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rlcourse._types import Array
-from rlcourse.data import limits, names
+from rlcourse.data import limits
 from rlcourse.data.options import Options
+from rlcourse.data.roles import assign, unused
 from rlcourse.data.table import Column, Table, counted
 
 
@@ -77,14 +78,14 @@ def to_table(
 ) -> Table:
     """Give the columns their roles, and convert those that have one."""
     titles, series = [name for name, _ in columns], dict(columns)
-    roles = names.assign(titles, options)
+    roles = assign(titles, options)
     return Table(
         {
             role: [Column(name, _values(name, series[name], where)) for name in found]
             for role, found in roles.items()
         },
         where,
-        names.unused(titles, roles),
+        unused(titles, roles),
         options.decimal,
     )
 

@@ -19,7 +19,7 @@ class Table:
     """A source's rows, and the account of its reading so far.
 
     Attributes:
-        roles: The columns of each role that the source fills. ``names`` lists the roles.
+        roles: The columns of each role that the source fills. ``names.py`` lists the roles.
         where: A row's place in the source, such as ``line 3``. It may be slow.
         unused: The columns that have no role.
         decimal: The decimal mark, if the user or the file has settled it.
@@ -38,10 +38,6 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.roles["reward"][0].values)
-
-    def one(self, role: str) -> Column | None:
-        """The column of a role that takes only one."""
-        return self.roles[role][0] if role in self.roles else None
 
     def fault(self, row: int, column: Column, problem: str) -> ValueError:
         """An error that points to one cell."""
