@@ -191,6 +191,13 @@ def test_numbered_parts_go_by_their_numbers():
     )
 
 
+def test_an_option_stands_for_a_names_parts_but_not_for_their_next_values(file):
+    header = "pos_x,pos_y,pos_x_next,pos_y_next,action_0,action_1,action_prob,r,done"
+    log = read(file(header + " / 1,2,3,4,5,6,0.5,0,1"), "pos", action="action")
+    data = log.transitions
+    assert np.hstack([data.obs, data.next_obs, data.action]).tolist() == [[1, 2, 3, 4, 5, 6]]
+
+
 def test_numbers_come_back_to_the_last_bit(file):
     values = np.random.default_rng(0).normal(size=500) * 1e-3
     frame = pd.DataFrame({"state": values, "action": 0, "reward": values, "done": True})
@@ -342,11 +349,31 @@ def test_ids_keep_their_labels():
         (["[1]", "tensor([[2]])"], {}, ("1", "2")),
         (["0.5", "1"], {"actions": "discrete"}, None),
         (["5", "None"], {"actions": "discrete"}, None),
+        (["1,1", "1,10"], {"actions": "discrete"}, None),
     ],
 )
 def test_labels_stay_as_they_were_written(cells, options, labels, file):
     path = file("s,a,r,done\n" + "".join(f'0,"{cell}",0,1\n' for cell in cells))
     assert read(path, **options).action_labels == (labels or tuple(cells))
+
+
+def test_a_long_negative_id_keeps_its_last_digit_beside_a_blank(file):
+    first, second = "-1234567890123456788", "-1234567890123456789"
+    log = read(file(S + f"{first},0,1,{second},0 / {second},0,1,,1"))
+    assert log.state_labels == (first, second)
+
+
+@pytest.mark.parametrize("state", ["#1", "very ill"])
+def test_an_episodes_last_state_is_not_taken_for_a_comment(state, file):
+    rows = [f"{state},0,1,0", "well,0,1,0", f"{state},,,"]
+    log = read(file(" / ".join(["s,a,r,done", *rows, "# paused", *rows])))
+    assert moves(log.transitions) == [(0, 1), (1, 0)] * 2 and log.episode.tolist() == [0, 0, 1, 1]
+
+
+def test_a_pair_beside_decimal_points_is_not_silently_a_number(file):
+    path = file('s,a,r,done / "1,2",0,0.5,1')
+    assert "--states discrete" in read(path).warnings[0]
+    assert not read(path, states="discrete").warnings
 
 
 def test_several_columns_are_a_vector_or_one_label(file):
@@ -383,6 +410,9 @@ def test_several_columns_are_a_vector_or_one_label(file):
             "start again",
         ),
         ("run,ep,s,a,r / 0,0,0,0,1 / 1,0,5,0,1 / 0,0,1,, / 1,0,6,,", "0>1 5>6", "cc", ""),
+        ("ep,s,a,r / 0,0,0,1 / 1,5,0,1 / 0,1,, / 1,6,,", "0>1 5>6", "cc", "id comes back"),
+        ("ep,time,s,a,r / 0,23,1,, / 0,1,0,0,1", "0>1", "c", "--ignore time"),
+        ("ep,t,s,a,r / 0,38.5,1,, / 0,37.1,0,0,1", "0>1", "c", "--ignore t"),
         ("s,a,r,done / 0,0,1,1 / 1,,, / 5,0,1,0 / 6,,,1", "0>1 5>6", "TT", ""),
         ("ep,s,a,r / 0,0,0, / 0,1,0,1 / 0,2,,1", "0>1 1>2", ".c", "row before"),
         (

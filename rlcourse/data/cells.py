@@ -15,7 +15,7 @@ from rlcourse.data.options import option
 from rlcourse.data.table import Column, Table, shown
 
 #: Digits that are a name and not a quantity: a float would lose their zeros or their last places.
-IDENTIFIER = re.compile(r"0\d+|\d{16,}")
+IDENTIFIER = re.compile(r"0\d+|-?\d{16,}")
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "nil", "-", "–", "—", "?", "."}
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}

@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Iterator
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from rlcourse._types import Array
 from rlcourse.data import cells, frames, limits
 from rlcourse.data.layout import Body, Header, find_header, long_cells, view_from
 from rlcourse.data.notation import decimal_marks
-from rlcourse.data.options import Options
+from rlcourse.data.options import Options, option
 from rlcourse.data.roles import assign, unused
 from rlcourse.data.table import Table, counted, shown
 from rlcourse.data.text import as_utf8, unpack
@@ -53,6 +54,8 @@ def _not_data(frame: pd.DataFrame, titles: list[str]) -> dict[str, Array]:
             text = cells.label(cell)
             footnote = row > end and re.search(r"[^\W\d]{2}.* \S", text)
             comments[row] = text.startswith(("#", "```")) or bool(footnote)
+        if comments.any():  # a row that only gives an episode's last state may look like one
+            comments[comments] = ~first[comments].isin(first[count >= 3].unique()).to_numpy()
         kinds["comment"] = comments
     named = [i for i, title in enumerate(titles) if title]
     if all(frame[i].dtype.kind == "O" for i in named):
@@ -83,6 +86,16 @@ def _decimal_mark(body: Body, options: Options) -> tuple[str | None, str, set[in
         fragile += r"|-?[1-9]\d{0,2}\.\d{3}"
     text = {i for row in body.sample for i, cell in enumerate(row) if re.fullmatch(fragile, cell)}
     return decimal, doubtful, text
+
+
+def _mixed_marks(body: Body, used: list[int]) -> Iterator[str]:
+    """Beside decimal points, a cell such as ``1,2`` may be a pair and not a number."""
+    sample = (row[i] for row in body.sample for i in used if i < len(row) and len(row[i]) < 40)
+    if len(decimal_marks(sample)) > 1:
+        yield (
+            "Some cells have a decimal point, and others seem to have a decimal comma. If those "
+            f"are labels, pass {option('states', 'discrete')} or {option('actions', 'discrete')}."
+        )
 
 
 def _frame(body: Body, path: Path | None, decimal: str | None, text: set[int]) -> pd.DataFrame:
@@ -136,6 +149,9 @@ def read_delimited(path: Path, options: Options, member: str | None = None) -> T
             f"below it have at most {counted(reached, 'cell')}. Do they use another separator?"
         )
     decimal, doubtful, text = _decimal_mark(body, options)
+    if "discrete" not in (options.states, options.actions):
+        spare = set(unused(titles, roles))
+        notes += _mixed_marks(body, [i for i, title in enumerate(titles) if title not in spare])
     frame = _frame(body, path if untouched else None, decimal, text)
 
     kept, left_out = np.ones(len(frame), bool), []

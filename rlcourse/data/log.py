@@ -1,5 +1,6 @@
 """A log, as it was understood."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -42,3 +43,9 @@ class Log:
 
 class LogWarning(UserWarning):
     """A log was read on an assumption, or something in it looks wrong."""
+
+
+def issue_warnings(log: Log) -> None:
+    """For a function that reads a log on behalf of its caller, who would not see them otherwise."""
+    for warning in log.warnings:
+        warnings.warn(warning, LogWarning, stacklevel=3)

@@ -104,9 +104,25 @@ def _by_ids(table: Table, times: Array, counts: bool) -> tuple[Array, Array]:
         rows = np.argsort(ids, kind="stable")
     last, tick = np.diff(take(ids, rows)) != 0, np.diff(take(times, rows))
     if not (~last & (tick <= 0)).any():
+        apart = ~last & (np.diff(rows) > 1)
+        if apart.any() and not {"step", "time", "next_state"} & set(table.roles):
+            table.warnings.append(
+                f"An episode's id comes back after other rows in {counted(apart.sum(), 'place')}, "
+                f"first at {table.where(rows[apart.argmax() + 1])}. Its rows are joined. If ids "
+                f"are reused, name every column that tells episodes apart with "
+                f"{option('episode', 'a,b')}."
+            )
         return rows, last
     ordered = np.lexsort((times, ids))
     if not (counts and (twice := ~last & (np.diff(times[ordered]) == 0)).any()):
+        # A `time` may be an hour of the day or a duration, and a `t` with fractions a temperature.
+        if (back := ~last & (tick < 0)).any() and (not counts or (times % 1).any()):
+            name = (table.roles.get("step") or table.roles["time"])[0].name
+            table.warnings.append(
+                f"Column {name!r} goes back within an episode, first at "
+                f"{table.where(rows[back.argmax() + 1])}, so the rows are sorted by it. If it does "
+                f"not give their order, pass {option('ignore', name)}."
+            )
         return ordered, last
     restarts = ~last & (tick <= 0)
     if not (tick[restarts] < 0).any() or (times[rows[1:][restarts]] > times.min()).any():

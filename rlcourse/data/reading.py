@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
@@ -18,7 +17,7 @@ from rlcourse.data.arrays import Stored, read_arrays
 from rlcourse.data.assemble import assemble
 from rlcourse.data.delimited import read_delimited
 from rlcourse.data.frames import read_arrow, read_frame
-from rlcourse.data.log import Log, LogWarning
+from rlcourse.data.log import Log, issue_warnings
 from rlcourse.data.minari_datasets import read_minari
 from rlcourse.data.options import Options
 from rlcourse.data.table import Table, listed
@@ -176,8 +175,7 @@ def load(source: Source, state: str | Sequence[str] | None = None, **options: An
     :func:`read` gives. Each of the log's warnings is issued as a :class:`LogWarning`.
     """
     log = read(source, state, **options)
-    for warning in log.warnings:
-        warnings.warn(warning, LogWarning, stacklevel=2)
+    issue_warnings(log)
     data, sets = log.transitions, (log.state_labels or (), log.action_labels or ())
     if all(label == str(index) for labels in sets for index, label in enumerate(labels)):
         return data

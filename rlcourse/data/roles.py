@@ -14,14 +14,22 @@ Roles = dict[str, list[str]]
 _SEVERAL = {"state", "next_state", "action", "episode", "probability"}
 
 
+def _stands_for(name: str, column: str, role: str) -> bool:
+    """``obs`` stands for ``obs_0`` and ``obs/angle``, but not for ``obs_0_next`` or ``obs_std``."""
+    if not re.match(rf"{re.escape(name)}[\W_\d]", column, re.IGNORECASE):
+        return False
+    whole, part = parse_name(name), parse_name(column)
+    return role not in ("state", "action") or (part.later, part.head) == (whole.later, whole.head)
+
+
 def _find(role: str, names: Names, columns: Sequence[str]) -> list[str]:
-    """The columns that an option names. ``obs`` also stands for ``obs_0``, ``obs/angle``, ..."""
+    """The columns that an option names."""
     found = []
     for name in split(names, columns):
         matches = (
             [column for column in columns if column == name]
             or [column for column in columns if plain(column) == plain(name) != ""]
-            or [c for c in columns if re.match(rf"{re.escape(name)}[\W_\d]", c, re.IGNORECASE)]
+            or [column for column in columns if _stands_for(name, column, role)]
         )
         if not matches:
             raise ValueError(

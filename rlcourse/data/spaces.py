@@ -103,18 +103,21 @@ def _part(table: Table, role: str, columns: Sequence[Column], alone: bool, kind:
         if all(p.boolean for p in parsed):
             codes = np.where(part.holes, -1, values[:, 0]).astype(int)
             return _Part(part.name, codes, part.holes, ["False", "True"])
-        distinct = (label for column in text for label in cells.texts(column)[1])
-        if (
-            text
-            and part.whole
-            and any(
-                cells.IDENTIFIER.fullmatch(label)
-                or (kind == "discrete" and label in ("None", "NA"))
-                for label in distinct
-            )
-        ):
+        if _are_names(text, part, kind):
             return _as_text(columns)
     return part
+
+
+def _are_names(text: Sequence[Column], part: _Part, kind: str) -> bool:
+    """Whether to read these cells as numbers would merge labels: 007 with 7, or 1,10 with 1,1."""
+    if not text or not (part.whole or kind == "discrete"):
+        return False
+    return any(
+        cells.IDENTIFIER.fullmatch(label)
+        or (kind == "discrete" and (label in ("None", "NA") or "," in label))
+        for column in text
+        for label in cells.texts(column)[1]
+    )
 
 
 def _numbered(values: Array) -> tuple[Array, list[str]]:
