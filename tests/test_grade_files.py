@@ -34,6 +34,12 @@ def test_students_are_named_from_each_kind_of_download(tmp_path, packing):
     assert {file.read() for file in found} == {b"work"}
 
 
+def test_a_date_or_an_exercises_number_is_not_taken_for_canvas_ids(tmp_path):
+    names = ["export_2025_12_01/one/hw_1_2_final.ipynb", "export_2025_12_01/two.ipynb"]
+    found = submissions.find(hand_in(tmp_path, dict.fromkeys(names, b"work")))
+    assert [file.student for file in found] == ["one", "two"]
+
+
 def test_an_archive_of_ones_own_a_broken_one_and_an_empty_folder(tmp_path):
     hand_in(tmp_path, {"broken.zip": b"PK", "plain.ipynb": b"work"})
     (tmp_path / "absent").mkdir()

@@ -14,7 +14,8 @@ MAX_ARCHIVED_FILES = 10_000
 # What operating systems and Jupyter leave beside a student's work.
 _LITTER = {"__MACOSX", ".ipynb_checkpoints", "__pycache__", ".git", ".DS_Store", "Thumbs.db"}
 _MOODLE = re.compile(r"(.+?)_(\d+)_assignsubmission_")
-_CANVAS = re.compile(r"(.+?)(?:_LATE|_late)?_(\d+)_\d+_")
+# Two ids follow the name. Shorter numbers are a date or an exercise, as in export_2025_12_01.
+_CANVAS = re.compile(r"(.+?)(?:_LATE|_late)?_(\d{3,})_\d{3,}_")
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ def run_statements(job: dict[str, Any], log: Log) -> dict[str, list[Any]]:
     offered: dict[str, list[Any]] = {task: [] for task in job["tasks"]}
     checked: dict[str, Any] = {}
     for module in (rlcourse, rlcourse.grading):  # a check cell only tells us the answer's name
-        vars(module).update(check=lambda task, answer: checked.update({task: answer}), score=id)
+        vars(module)["check"] = lambda task, answer: checked.update({task: answer})
+        vars(module)["score"] = lambda exercise: None
     # `%pip` and `!` lines have become calls on get_ipython(), which does nothing here.
     namespace = {"__name__": "__main__", "get_ipython": MagicMock(), "display": MagicMock()}
     waiting = [item for item in enumerate(job["statements"]) if item[0] not in job["skip"]]
