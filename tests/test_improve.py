@@ -12,7 +12,7 @@ import pytest
 
 from rlcourse import Transitions, envs
 from rlcourse.cli import main
-from rlcourse.data import read
+from rlcourse.data import LogWarning, read
 from rlcourse.experiments import calibration, load_record
 from rlcourse.improvement import Estimate, Evidence, improve, load_policy
 from rlcourse.improvement.candidates import CANDIDATES
@@ -82,6 +82,14 @@ def test_earlier_output_is_replaced_only_when_asked(file, tmp_path, capsys):
     assert "<html" in (tmp_path / "report.html").read_text("utf-8")
     with pytest.raises(NotADirectoryError):
         improve(file, gamma=0.9, out=file / "out")
+
+
+def test_a_log_that_improve_reads_itself_is_warned_about(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    with pytest.warns(LogWarning, match="time limits"):
+        improve({"s": [0], "a": [0], "r": [1], "next_state": [1]}, gamma=0.9, out="~/result")
+    assert (tmp_path / "result/summary.json").exists() and load_policy("~/result").table.size == 2
 
 
 def test_the_held_out_episodes_play_no_part_in_the_choice():

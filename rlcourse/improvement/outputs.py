@@ -13,7 +13,7 @@ import numpy as np
 from rlcourse._files import write_atomically
 from rlcourse._reports import as_text
 from rlcourse.improvement.decision import Decision
-from rlcourse.improvement.policies import NETWORK_FILE, POLICY_FILE, TablePolicy
+from rlcourse.improvement.policies import NETWORK_FILE, POLICY_FILE, TablePolicy, save_policy
 from rlcourse.improvement.report import render
 
 #: The summary comes last, so a folder that has one is complete.
@@ -39,7 +39,7 @@ def write(decision: Decision, out: Path, overwrite: bool) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as name:
         draft, summary = Path(name), json.dumps(decision.summary(), indent=2, allow_nan=False)
-        decision.policy.save(draft)
+        save_policy(decision.policy, draft)
         if isinstance(decision.policy, TablePolicy) and decision.kind == "table":
             write_atomically(draft / "policy.csv", _table(decision.policy))
         write_atomically(draft / "report.html", render(decision))

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlcourse import _checks, _memory, data
 from rlcourse._types import Array
+from rlcourse.data.log import issue_warnings
 from rlcourse.improvement import discrete, outputs
 from rlcourse.improvement.candidates import CLONING
 from rlcourse.improvement.decision import Decision
@@ -31,7 +32,7 @@ def improve(
 
     Args:
         log: A ``Log``, ``Transitions`` in the order of their episodes, or anything that
-            :func:`rlcourse.data.read` takes.
+            :func:`rlcourse.data.read` takes, whose warnings are then issued.
         gamma: The discount factor.
         out: A folder for the report, the policy and the summary. By default nothing is written.
         overwrite: Replace the output of an earlier run in that folder.
@@ -45,8 +46,11 @@ def improve(
     """
     gamma, seed = _checks.discount(gamma), _checks.count("seed", seed, low=0)
     if out is not None:
-        outputs.check_folder(Path(out), overwrite)
-    log = _as_log(log)
+        outputs.check_folder(out := Path(out).expanduser(), overwrite)
+    if isinstance(log, Transitions):
+        log = _as_log(log)
+    elif not isinstance(log, data.Log):
+        issue_warnings(log := data.read(log))
     if log.action_labels is None:
         from rlcourse.improvement import continuous  # needs torch
 
@@ -59,14 +63,12 @@ def improve(
         **vars(found), verdict=verdict, reason=reason, log=log, gamma=gamma, seed=seed
     )
     if out is not None:
-        outputs.write(decision, Path(out), overwrite)
+        outputs.write(decision, out, overwrite)
     return decision
 
 
-def _as_log(source: Any) -> data.Log:
-    """In ``Transitions``, a vector of integers holds indices, and each is its own label."""
-    if not isinstance(source, Transitions):
-        return source if isinstance(source, data.Log) else data.read(source)
+def _as_log(source: Transitions) -> data.Log:
+    """A vector of integers holds indices, and each is its own label."""
     cut = np.append(source.truncated[:-1], ~source.terminated[-1])
     both = np.concatenate([source.obs, source.next_obs])
     (states, state_labels, state_columns), (actions, action_labels, action_columns) = (

@@ -64,15 +64,6 @@ class TablePolicy:
         parts = [f"{name} {x:.3g}" for name, x in zip(self.state_columns, centre[:6], strict=False)]
         return "near " + ", ".join(parts) + ", …" * (len(centre) > 6)
 
-    def save(self, folder: Path) -> None:
-        """Write ``policy.json`` in ``folder``."""
-        content = {"table": self.table.tolist(), "action_labels": self.action_labels}
-        if isinstance(self.states, Cells):
-            cells = {name: array.tolist() for name, array in vars(self.states).items()}
-            _write(folder, "cells", self.state_columns, **content, **cells)
-        else:
-            _write(folder, "table", self.state_columns, **content, state_labels=self.states)
-
     @cached_property
     def _row_of(self) -> dict[str, int]:
         return {self.describe(row): row for row in range(len(self.table))}
@@ -103,16 +94,29 @@ class NetworkPolicy:
         one_hot = TablePolicy(np.eye(len(self.state_labels)), (), self.state_labels, ())
         return self.networks.policy(self.seed)(one_hot.probabilities(states), rng)
 
-    def save(self, folder: Path) -> None:
-        """Write ``policy.json`` and the networks' ``policy.pt`` in ``folder``."""
-        self.networks.save(folder / NETWORK_FILE)
-        names = {"action_columns": self.action_columns, "state_labels": self.state_labels}
-        _write(folder, "network", self.state_columns, seed=self.seed, **names)
+
+def save_policy(policy: TablePolicy | NetworkPolicy, folder: Path) -> None:
+    """Write ``policy.json``, and any networks' ``policy.pt``, over those in ``folder``."""
+    content: dict[str, object]
+    if isinstance(policy, NetworkPolicy):
+        policy.networks.save(folder / NETWORK_FILE)
+        kind, content = "network", {"seed": policy.seed, "action_columns": policy.action_columns}
+        content["state_labels"] = policy.state_labels
+    else:
+        content = {"table": policy.table.tolist(), "action_labels": policy.action_labels}
+        if isinstance(policy.states, Cells):
+            kind = "cells"
+            content |= {name: array.tolist() for name, array in vars(policy.states).items()}
+        else:
+            kind, content["state_labels"] = "table", policy.states
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "state_columns": policy.state_columns}
+    write_atomically(folder / POLICY_FILE, json.dumps(header | content) + "\n")
 
 
 def load_policy(path: str | Path) -> TablePolicy | NetworkPolicy:
     """Read back a policy, from the folder that ``improve`` wrote or from its ``policy.json``."""
-    file = Path(path) / POLICY_FILE if Path(path).is_dir() else Path(path)
+    path = Path(path).expanduser()
+    file = path / POLICY_FILE if path.is_dir() else path
     try:
         content = json.loads(file.read_bytes())
         version = content["format_version"]
@@ -145,11 +149,6 @@ def _read(content: dict[str, Any], folder: Path) -> TablePolicy | NetworkPolicy:
     scale = _checks.finite("scale", content["scale"], (len(columns),))
     centres = _checks.finite("centres", content["centres"], (len(table), len(scale)))
     return TablePolicy(table, actions, Cells(centres, scale), columns)
-
-
-def _write(folder: Path, kind: str, state_columns: tuple[str, ...], **content: object) -> None:
-    header = {"format_version": FORMAT_VERSION, "kind": kind, "state_columns": state_columns}
-    write_atomically(folder / POLICY_FILE, json.dumps(header | content) + "\n")
 
 
 def _rows(states: ArrayLike | Sequence[str], size: int) -> Array:

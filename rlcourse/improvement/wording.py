@@ -7,8 +7,7 @@ def figure(x: float, span: float = 0.0) -> str:
     """Enough digits to tell apart numbers that are ``span`` apart, or else three."""
     size = span if span > 1e-9 * abs(x) else abs(x) / 10 or 1.0
     decimals = int(1 - np.floor(np.log10(size)))
-    text = f"{x:.3g}" if decimals > 8 or abs(x) >= 1e9 else f"{x:z,.{max(decimals, 0)}f}"
-    return text
+    return f"{x:.3g}" if decimals > 8 or abs(x) >= 1e9 else f"{x:z,.{max(decimals, 0)}f}"
 
 
 def share(x: float) -> str:
