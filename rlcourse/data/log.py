@@ -26,6 +26,15 @@ class Log:
         warnings: What the reader had to assume, and what looks wrong.
         columns: What each column or array of the source was taken for.
         left_out: The rows and columns of the source that are not in ``transitions``, and why.
+
+    Example:
+        >>> from rlcourse.data import read
+        >>> log = read({"obs": ["new", "worn", "new"], "act": ["run", "fix", "fix"],
+        ...             "reward": [1, 0, 0], "done": [False, True, True]})
+        >>> log.episode.tolist(), log.action_labels, log.transitions.action.tolist()
+        ([0, 0, 1], ('fix', 'run'), [1, 0, 0])
+        >>> log.columns["act"]
+        'action (discrete, 2 labels)'
     """
 
     transitions: Transitions
@@ -42,7 +51,17 @@ class Log:
 
 
 class LogWarning(UserWarning):
-    """A log was read on an assumption, or something in it looks wrong."""
+    """A log was read on an assumption, or something in it looks wrong.
+
+    Example:
+        >>> import warnings
+        >>> from rlcourse.data import load
+        >>> no_flags = {"state": [0], "action": [1], "reward": [5], "next_state": [1]}
+        >>> with warnings.catch_warnings(action="error", category=LogWarning):  # accept no guess
+        ...     load(no_flags)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        rlcourse.data.log.LogWarning: No row ends an episode with a flag, ...
+    """
 
 
 def issue_warnings(log: Log) -> None:

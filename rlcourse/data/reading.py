@@ -173,6 +173,14 @@ def load(source: Source, state: str | Sequence[str] | None = None, **options: An
 
     Ids that are whole numbers keep their values, and text becomes indices into the labels that
     :func:`read` gives. Each of the log's warnings is issued as a :class:`LogWarning`.
+
+    Example:
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"stock": [7, 4, 9], "action": [0, 5, 0], "reward": [3, -1, 2],
+        ...                       "done": [False, False, True]})
+        >>> data = load(frame, state="stock")
+        >>> data.obs.tolist(), data.next_obs.tolist()  # a terminal step's own state stands in
+        ([7, 4, 9], [4, 9, 9])
     """
     log = read(source, state, **options)
     issue_warnings(log)

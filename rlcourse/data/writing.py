@@ -27,6 +27,14 @@ def save(data: Log | Transitions, path: str | os.PathLike[str], *, overwrite: bo
 
     Raises:
         FileExistsError: If ``path`` exists, unless ``overwrite`` is true.
+
+    Example:
+        >>> import tempfile
+        >>> log = read({"state": ["worn"], "action": ["fix"], "reward": [1], "done": [True]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     save(log, f"{folder}/pumps.npz")
+        ...     read(f"{folder}/pumps.npz").action_labels
+        ('fix',)
     """
     path = Path(path).expanduser()
     if path.is_dir():
@@ -47,5 +55,14 @@ def to_minari(data: Log | Transitions, dataset_id: str) -> Any:
 
     Raises:
         FileExistsError: If the id is taken.
+
+    Example:
+        >>> import os, tempfile
+        >>> from unittest.mock import patch
+        >>> log = read({"state": [0, 1], "action": [1, 0], "reward": [0, 1], "done": [0, 1]})
+        >>> with tempfile.TemporaryDirectory() as folder:  # in place of Minari's usual one
+        ...     with patch.dict(os.environ, MINARI_DATASETS_PATH=folder):
+        ...         to_minari(log, "lab/pump-v0")[0].rewards.tolist()
+        [0.0, 1.0]
     """
     return write_minari(_as_log(data), dataset_id)

@@ -24,6 +24,11 @@ class Verdict:
             ``"unknown task"``, or ``"flagged"`` if the answer calls the package's own solution.
         points: The points earned: all of the task's, or none.
         feedback: The failing input, the expected and the actual value, and a hint.
+
+    Example:
+        >>> verdict = judge("01.budget", lambda loss, gamma, first_residual: loss)
+        >>> verdict.status, verdict.points, verdict.feedback.splitlines()[-1].strip()
+        ('failed', 0, 'Hint: Return the shape (2,), not ().')
     """
 
     status: Status
@@ -35,14 +40,36 @@ _latest: dict[str, Verdict] = {}
 
 
 def check(task: str, answer: Callable[..., Any]) -> None:
-    """Try your function on a task such as ``"01.backup"``, and print feedback. It never raises."""
+    """Try your function on a task such as ``"01.backup"``, and print feedback. It never raises.
+
+    Example:
+        >>> def budget(loss, gamma, first_residual):
+        ...     return loss, 10
+        >>> check("01.budget", budget)
+        01.budget: failed.
+          loss = 0.1
+          gamma = 0.9
+          first_residual = 1
+          expected: epsilon = 0.000555556
+          got: 0.1
+          Hint: This epsilon is too large to be safe. Chain Theorems 1.3 and 1.4.
+    """
     verdict = _latest[str(task)] = judge(task, answer)
     earned = f" ({verdict.points} points)" if verdict.points else ""
     print(f"{task}: {verdict.status}{earned}.\n{verdict.feedback}".rstrip())
 
 
 def score(exercise: str) -> None:
-    """Print the points that the latest checks earned on an exercise, such as ``"01"``."""
+    """Print the points that the latest checks earned on an exercise, such as ``"01"``.
+
+    Example:
+        >>> score("01")  # doctest: +ELLIPSIS
+        01.backup         ... / 3  ...
+        01.gauss_seidel   ... / 2  ...
+        01.budget         ... / 2  ...
+        01.worst_case     ... / 3  ...
+        total             ... / 10
+    """
     tasks = tasks_of(f"{exercise!s:0>2}"[:2])
     if not tasks:
         print(f"There is no exercise {exercise!r}. Choose from {', '.join(EXERCISES)}.")
@@ -57,7 +84,14 @@ def score(exercise: str) -> None:
 
 
 def judge(task: str, answer: Callable[..., Any], *, seed: int = 0) -> Verdict:
-    """The verdict that :func:`check` prints. Another ``seed`` draws other inputs."""
+    """The verdict that :func:`check` prints. Another ``seed`` draws other inputs.
+
+    Example:
+        >>> def budget(loss, gamma, first_residual):
+        ...     raise NotImplementedError
+        >>> judge("01.budget", budget, seed=1).status
+        'not attempted'
+    """
     if not isinstance(task, str) or task not in tasks_of(task[:2]):
         nearest = difflib.get_close_matches(str(task), all_tasks(), n=1, cutoff=0)[0]
         return Verdict("unknown task", feedback=f"The task's name comes first. Is it {nearest!r}?")

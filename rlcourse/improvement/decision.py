@@ -15,15 +15,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Proposal:
-    """A chosen policy, before the verdict.
-
-    Attributes:
-        policy: It was fitted without the held-out episodes.
-        chosen: Its method and setting.
-        scores: Each candidate's value in the comparison, which flatters the winner.
-        evidence: What the held-out episodes say, or None if too few could be spared.
-        coverage: How often the log tried each pair, if actions are discrete.
-    """
+    """The part of a :class:`Decision` that comes before the verdict."""
 
     policy: TablePolicy | NetworkPolicy
     chosen: Candidate
@@ -39,9 +31,22 @@ class Decision(Proposal):
     Attributes:
         verdict: ``better``, ``not_better`` or ``cannot_tell``.
         reason: Why, in plain words.
+        policy: It was fitted without the held-out episodes. Call it with states and a generator
+            to draw actions. If those are discrete, it is a :class:`TablePolicy`.
+        chosen: The policy's method and setting.
+        scores: Each candidate's value in the comparison, which flatters the winner.
+        evidence: What the held-out episodes say, or None if too few could be spared.
+        coverage: How often the log tried each pair, if actions are discrete.
         log: The log, as it was understood.
         gamma: The discount factor.
         seed: What fixed the split and the resamples.
+
+    Example:
+        >>> from rlcourse.improvement import improve
+        >>> log = {"state": ["worn"], "action": ["fix"], "reward": [1], "done": [True]}
+        >>> decision = improve(log, gamma=0.9)  # one episode shows nothing, so it is only copied
+        >>> decision.verdict, str(decision.chosen), decision.evidence
+        ('cannot_tell', 'cloning', None)
     """
 
     verdict: Verdict

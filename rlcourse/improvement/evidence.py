@@ -14,7 +14,13 @@ from rlcourse.offline.importance import discounted_sums, episode_layout
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure, and the ends of its 95% interval."""
+    """A figure, and the ends of its 95% interval.
+
+    Example:
+        >>> gain = Estimate(value=0.4, low=-0.1, high=0.9)
+        >>> gain.value > 0, gain.low > 0  # it looks like a gain, but the log does not show one
+        (True, False)
+    """
 
     value: float
     low: float
@@ -38,6 +44,14 @@ class Evidence:
         repeats_log: The policy always takes the action that was logged.
         untried: With continuous states, the share of the policy's changes that go to actions
             which the behaviour almost never takes in that very state.
+
+    Example:
+        >>> from rlcourse.improvement import improve
+        >>> log = {"state": ["worn"] * 90, "action": ["run", "fix"] * 45, "reward": [0, 1] * 45,
+        ...        "done": [True] * 90}
+        >>> evidence = improve(log, gamma=0.9).evidence
+        >>> evidence.episodes, round(evidence.policy.value, 6), evidence.gain.low > 0
+        (30, 1.0, True)
     """
 
     episodes: int

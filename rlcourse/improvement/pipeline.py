@@ -43,6 +43,13 @@ def improve(
 
     Raises:
         FileExistsError: If ``out`` holds earlier output. This is checked before any work.
+
+    Example:
+        >>> log = {"state": ["worn"] * 90, "action": ["run", "fix"] * 45, "reward": [0, 1] * 45,
+        ...        "done": [True] * 90}
+        >>> decision = improve(log, gamma=0.9)
+        >>> decision.verdict, decision.policy(["worn"], np.random.default_rng(0)).tolist()
+        ('better', ['fix'])
     """
     gamma, seed = _checks.discount(gamma), _checks.count("seed", seed, low=0)
     if out is not None:

@@ -30,6 +30,14 @@ class TablePolicy:
         action_labels: The log's name for each column.
         states: The log's name for each row, or the cells of a continuous state.
         state_columns: The log's columns that make up a state.
+
+    Example:
+        >>> table = np.array([[1.0, 0.0], [0.25, 0.75]])
+        >>> policy = TablePolicy(table, ("run", "fix"), ("good", "worn"), ("condition",))
+        >>> policy.probabilities(["worn"]).tolist()
+        [[0.25, 0.75]]
+        >>> policy(["good", "good"], np.random.default_rng(0)).tolist()
+        ['run', 'run']
     """
 
     table: Array
@@ -114,7 +122,18 @@ def save_policy(policy: TablePolicy | NetworkPolicy, folder: Path) -> None:
 
 
 def load_policy(path: str | Path) -> TablePolicy | NetworkPolicy:
-    """Read back a policy, from the folder that ``improve`` wrote or from its ``policy.json``."""
+    """Read back a policy, from the folder that ``improve`` wrote or from its ``policy.json``.
+
+    Example:
+        >>> import tempfile
+        >>> from rlcourse.improvement import improve
+        >>> log = {"state": ["worn"], "action": ["fix"], "reward": [1], "done": [True]}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     decision = improve(log, gamma=0.9, out=folder)
+        ...     policy = load_policy(folder)
+        >>> policy(["worn"], np.random.default_rng(0)).tolist()
+        ['fix']
+    """
     path = Path(path).expanduser()
     file = path / POLICY_FILE if path.is_dir() else path
     try:
