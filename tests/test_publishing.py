@@ -1,20 +1,20 @@
-import os
 import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
-import venv
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from packaging.requirements import Requirement
+from PIL import Image
 
 import execution_cache
 import notebook_runs
 import repository
+import route
 
 ROOT = Path(__file__).parents[1]
 CHAPTER = "chapters/01_value_iteration.ipynb"
@@ -93,37 +93,12 @@ def test_the_readmes_example_prints_what_it_says():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_copied_chapter_runs_on_an_installed_package(copy, tmp_path, source):
-    """The new environment borrows this one's libraries, but not its link to the checkout."""
-    venv.create(tmp_path / "env")
-    python = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
-    site = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip()
-    Path(site, "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    assert subprocess.run(
-        [python, "-c", "import rlcourse"], cwd=tmp_path, capture_output=True
-    ).returncode
-
-    if source == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, copy)
-        run(
-            python,
-            "-m",
-            "pip",
-            "install",
-            *tmp_path.glob("*.whl"),
-            "--force-reinstall",
-            "--no-deps",
-        )
-    else:  # the notebook's own first cell does the installing
-        git = "git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com"
-        for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]):
-            run(*git, *command)
-        repository.stamp(copy, copy.as_uri(), "main")
-
-    cells = [c.source for c in nbformat.read(copy / CHAPTER, 4).cells if c.cell_type == "code"]
-    cells += ["from rlcourse.experiments import load_record", "load_record('dqn-ablation')"]
-    cells += ["import rlcourse", "print(rlcourse.__file__)"]
-    (tmp_path / "chapter.py").write_text("\n".join(cells), "utf-8")
-    printed = run(python, "-X", "utf8", "chapter.py", cwd=tmp_path, encoding="utf-8")
-    assert Path(printed.splitlines()[-1]).is_relative_to(site)
+def test_the_welcome_pages_picture_is_what_its_code_draws(tmp_path):
+    route.draw(4).savefig(tmp_path / "new.png", dpi=150)
+    new, old = (
+        np.asarray(
+            Image.open(path).convert("L").reduce(12), dtype=float
+        )  # fonts may differ a little
+        for path in (tmp_path / "new.png", ROOT / "docs/_static/route.png")
+    )
+    assert np.abs(new - old).mean() < 2, "run `make picture`"

@@ -1,7 +1,8 @@
 """Theorem boxes from plain Markdown.
 
 MyST directives show as raw text in Jupyter and Colab, so the notebooks write a result as a
-blockquote that opens with its label in bold. The book draws it as a box, and links its mentions.
+blockquote that opens with its label in bold. The book draws it as a box, links its mentions, and
+indexes its name, so that a search for it leads to the box.
 """
 
 import re
@@ -27,6 +28,16 @@ def draw_boxes(app: Sphinx, doctree: nodes.document) -> None:
             box += nodes.title("", "", *heading.children)
             box += [child for child in quote.children if child.astext().strip()]
             quote.replace_self(box)
+            entries = app.env.domaindata["index"]["entries"].setdefault(app.env.docname, [])
+            entries += [("single", t, anchor(label), "main", None) for t in terms(heading.astext())]
+
+
+def terms(title: str) -> list[str]:
+    """The names in a box's title. An algorithm is also known by any initials in them."""
+    name = title.partition("(")[2].rpartition(")")[0]
+    if not title.startswith("Algorithm"):
+        return [name] if name else []
+    return sorted({*name.split(", "), *re.findall(r"\b[A-Z]{2,}\b", name)})
 
 
 def link_mentions(app: Sphinx, doctree: nodes.document, docname: str) -> None:
