@@ -45,6 +45,12 @@ def pytest_addoption(parser):
     parser.addoption("--keep-outputs", action="store_true", help="cache outputs for the book")
 
 
+def pytest_configure(config):
+    if config.getoption("--keep-outputs") and not hasattr(config, "workerinput"):
+        # Create the database here, or parallel workers would race to.
+        get_cache(execution_cache.location(config.rootpath)).list_cache_records()
+
+
 def time_limit(notebook):
     """60 seconds on two cores, or 180 with networks."""
     code = "".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
@@ -95,6 +101,7 @@ def pytest_runtest_call(item):
     notebook = nbformat.read(item.path, as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     if len(run.outputs) == len(cells):  # every cell ran and passed
+        item.user_properties.append(("cost", cost(run)))
         if item.config.getoption("--keep-outputs"):
             keep(item, notebook, cells, run)
         if found := breaches(run, notebook):
@@ -110,10 +117,16 @@ def keep(item, notebook, cells, run):
     )
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    for path, run in runs.items():
-        name = path.relative_to(config.rootpath)
-        terminalreporter.write_line(
-            f"{name!s:40} {run.seconds:4.0f} s {run.memory / 1e9:5.2f} GB  "
-            f"(the machine ran at {1 / run.slowness:.0%} of the reference speed)"
-        )
+def cost(run):
+    return (
+        f"{run.seconds:4.0f} s {run.memory / 1e9:5.2f} GB  "
+        f"(the machine ran at {1 / run.slowness:.0%} of the reference speed)"
+    )
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The costs travel in the reports, since the notebooks may have run in other processes."""
+    reports = [*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")]
+    for report in sorted(reports, key=lambda report: report.nodeid):
+        if line := dict(getattr(report, "user_properties", ())).get("cost"):
+            terminalreporter.write_line(f"{report.fspath:50} {line}")

@@ -58,12 +58,14 @@ def rehearse(sources, *, python=sys.executable, shift=0, twice=False):
             timeout=1800,
         )
         client.execute(cwd=empty, cleanup_kc=True)
-    faults = [fault for cell in cells for fault in complaints(cell)]
-    for first, *others in runs:
-        timed = "perf_counter" in first.source
-        if others and not timed and shown(first) != shown(others[0]):
-            faults.append(f"a second run shows something else: {first.source[:200]}")
-    return list(dict.fromkeys(faults))
+    faults = [fault for cell in cells[: bool(shift)] for fault in complaints(cell)]
+    for run in runs:
+        first, last = run[0], run[-1]
+        found = [*complaints(first)] or [*complaints(last)]
+        if not found and shown(first) != shown(last) and "perf_counter" not in first.source:
+            found = [f"a second run shows something else: {first.source[:200]}"]
+        faults += found
+    return faults
 
 
 def complaints(cell):

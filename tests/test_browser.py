@@ -1,125 +1,131 @@
-"""The built book in Chromium, served from a sub-path, with every outside request refused."""
+"""Every page of the built book, as a reader meets it: on a desktop or a phone, by keyboard."""
 
-import threading
-from functools import cache, partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+import re
 
 import pytest
-import yaml
 
-import chromium
+from book_site import DESKTOP, PAGES, PHONE, ROOT, local, read
 
 pytestmark = pytest.mark.browser
 
-ROOT = Path(__file__).parents[1]
-BUILD = ROOT / "_build"
-TOC = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))
-PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 PAGE_BUDGET = 1.5e6
-# The theme declares this twice on notebook pages, to no effect.
-HARMLESS = "THEBE_JS_URL"
-
-# The build does not notice bad LaTeX, and each of the first three catches a different mistake.
-FAULTS = """() => {
-  const all = selector => [...document.querySelectorAll(selector)];
-  const prose = document.querySelector('article').cloneNode(true);
-  prose.querySelectorAll('pre, code, script, .math, .sig').forEach(node => node.remove());
+# With every fold open. A phone may scroll a wide formula; a desktop should not have to.
+CLIPPED = """desktop => {
+  const article = document.querySelector('article'), edge = article.getBoundingClientRect().right;
+  article.querySelectorAll('details').forEach(fold => fold.open = true);
+  const scrolls = node => node != article && (
+    /auto|scroll/.test(getComputedStyle(node).overflowX) || scrolls(node.parentElement));
+  const where = node => (node.closest('p, td, section').textContent.trim()).slice(0, 60);
   return [
-    ...all('[data-mjx-error]').map(node => 'bad maths: ' + node.dataset.mjxError),
-    ...all('.math:has([fill="red"])').map(node => 'unknown macro: ' + node.textContent),
-    ...all('.math').filter(node => !node.querySelector('mjx-container'))
-      .map(node => 'raw maths: ' + node.textContent),
-    ...(prose.textContent.match(/.{0,30}([$]|[*]{2}).{0,30}/g) || [])
-      .map(text => 'raw markup: ' + text),
-    ...all('img').filter(node => !node.naturalWidth).map(node => 'broken image: ' + node.alt),
-    ...all('article img').filter(node => node.alt.length < 20).map(() => 'no alt text'),
-    ...all('.output.stderr, .output.traceback').map(node => 'error output: ' + node.textContent),
+    ...[...article.querySelectorAll('mjx-container > svg, img, table, code, .book-player *')]
+      .filter(node => node.getBoundingClientRect().right > edge + 2 && !scrolls(node))
+      .map(node => 'cut off: ' + node.tagName + ' in ' + where(node)),
+    ...[...article.querySelectorAll('div.math, .book-figure')]
+      .filter(node => desktop && node.scrollWidth > node.clientWidth + 2)
+      .map(node => 'too wide: ' + node.textContent.slice(0, 60)),
   ];
 }"""
+SHOWN = "images => images.filter(image => image.offsetParent).map(image => image.dataset.label)"
 
 
-class Quiet(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
+def clipped(page):
+    found = []
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
+        found += page.evaluate(CLIPPED, size == DESKTOP)
+    return found
 
 
-@pytest.fixture(scope="module")
-def site():
-    assert (BUILD / "html" / "index.html").exists(), "run `make book` first"
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=BUILD)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/html/"
-        server.shutdown()
+def weight(page):
+    """The page and its pictures. The theme and MathJax are fetched once for the whole book."""
+    sources = page.eval_on_selector_all("img", "images => images.map(image => image.src)")
+    files = [page.url, *(source for source in sources if not source.startswith("data:"))]
+    return sum(local(url).stat().st_size for url in files)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium.find())
-
-
-@pytest.fixture
-def visit(browser, site):
-    """Open a page, with ``edit`` applied to its HTML, and return it with its faults."""
-    context = browser.new_context()
-
-    def open_page(name, edit=str):
-        page, url, faults = context.new_page(), f"{site}{name}.html", []
-
-        def route(request):
-            if request.request.url == url:
-                request.fulfill(body=edit(read(local(url))), content_type="text/html")
-            elif request.request.url.startswith(site):
-                request.continue_()
-            else:
-                faults.append(f"outside request: {request.request.url}")
-                request.abort()
-
-        page.route("**/*", route)
-        page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
-        page.on("response", lambda r: r.status < 400 or faults.append(f"missing: {r.url}"))
-        page.goto(url)
-        if page.locator(".math").count():
-            page.wait_for_function("window.MathJax?.startup?.promise")
-            page.evaluate("MathJax.startup.promise.then(() => true)")
-        links = page.eval_on_selector_all("a[href]", "links => links.map(link => link.href)")
-        faults += [f"broken link: {u}" for u in set(links) if u.startswith(site) and not exists(u)]
-        return page, [fault for fault in faults + page.evaluate(FAULTS) if HARMLESS not in fault]
-
-    yield open_page
-    context.close()
+def move_by_keyboard(page, player):
+    slider, images = player.get_by_role("slider"), player.locator("img")
+    labels = images.evaluate_all("images => images.map(image => image.dataset.label)")
+    assert len(set(labels)) == len(labels) > 2 and slider.get_attribute("aria-label")
+    assert images.evaluate_all("images => new Set(images.map(image => image.src)).size") > 2
+    for key, label in [("End", labels[-1]), ("Home", labels[0]), ("ArrowRight", labels[1])]:
+        slider.press(key)
+        assert images.evaluate_all(SHOWN) == [label]
+        assert player.locator("output").text_content() == label
+        assert slider.get_attribute("aria-valuetext") == label
+    if (button := player.get_by_role("button")).count():
+        button.press("Enter")
+        assert button.text_content() == "Pause"
+        page.wait_for_function("slider => slider.value > 1", arg=slider.element_handle())
+        page.evaluate(
+            "button => button.textContent == 'Pause' && button.click()", button.element_handle()
+        )
+        assert button.text_content() == "Play" and images.evaluate_all(SHOWN) != [labels[1]]
 
 
-def local(url):
-    return BUILD / unquote(urlsplit(url).path).lstrip("/")
-
-
-@cache
-def read(path):
-    return path.read_text("utf-8")
-
-
-def exists(url):
-    anchor = unquote(urlsplit(url).fragment)
-    return local(url).is_file() and (not anchor or f'id="{anchor}"' in read(local(url)))
+def unfold_by_keyboard(fold):
+    body = fold.locator("> p").first
+    assert not body.is_visible()
+    fold.locator("> summary").press("Enter")
+    assert body.is_visible() and body.text_content().strip()
 
 
 @pytest.mark.parametrize("name", PAGES)
 def test_a_page_has_no_faults(visit, name):
     page, faults = visit(name)
     assert faults == []
-    assert (BUILD / "html" / f"{name}.html").stat().st_size < PAGE_BUDGET
+    assert weight(page) < PAGE_BUDGET
     if name.startswith(("chapters", "exercises")):
         assert page.locator("a.btn-launch-button").is_visible()
     if name.startswith("chapters"):
-        figures = read(ROOT / f"{name}.ipynb").count("**Figure ")
-        assert page.locator("img.book-figure").count() == figures > 0
+        source = read(ROOT / f"{name}.ipynb")
+        assert page.locator(".book-figure").count() == source.count("**Figure ") > 0
         assert page.locator(".admonition.result").count() > 0
         assert page.locator("mjx-container").count() > 20
+
+        players, folds = page.locator(".book-player"), page.locator("article details:not(.hide)")
+        assert players.count() == len(re.findall(r"plots\.(?:slider|animate)\(", source)) > 0
+        for player in players.all():
+            move_by_keyboard(page, player)
+        assert folds.count() == source.count("<details>") > 2
+        assert not page.locator("article details[open]").count()
+        unfold_by_keyboard(folds.first)
+        unfold_by_keyboard(folds.last)
+    assert clipped(page) == []
+
+
+def algorithms():
+    """What a reader would type, and the chapter that should come among the first results."""
+    table = re.findall(r"\| ([^|]+), Algorithm (\d+)\.", read(ROOT / "docs/results.md"))
+    boxes = [
+        (name.split(", ")[0], path.name[:2])
+        for path in sorted(ROOT.glob("chapters/*.ipynb"))
+        for name in re.findall(r"> \*\*Algorithm \S+ \((.*?)\)\.\*\*", read(path))
+    ]
+    others = [("Double DQN", 9), ("nearest neighbours", 3), ("MBS", 13), ("doubly robust", 16)]
+    return sorted({(name, int(chapter)) for name, chapter in table + boxes + others})
+
+
+def test_search_finds_each_algorithm(visit):
+    page, _ = visit("search")
+    page.wait_for_function("Search.hasIndex()")
+    results = "query => Search._performSearch(...Search._parseQuery(query)).reverse()"
+    missed = {}
+    for name, chapter in algorithms():
+        first = [result[0] for result in page.evaluate(results, name)[:5]]
+        if not any(found.startswith(f"chapters/{chapter:02}") for found in first):
+            missed[name] = first
+    assert not missed
+
+
+def test_the_search_box_leads_to_an_algorithms_box(visit):
+    page, _ = visit("docs/welcome")
+    page.keyboard.press("Control+k")
+    page.keyboard.type("EMaQ")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/search.html?q=EMaQ")
+    first = page.locator("ul.search li a").first
+    assert first.get_attribute("href") == "chapters/14_emaq.html#algorithm-14-1"
 
 
 @pytest.mark.parametrize(
@@ -132,8 +138,12 @@ def test_a_page_has_no_faults(visit, name):
         ('<img src="nothing.png" alt="A picture that is not there at all">', "broken image"),
         ('<a href="notation.html#nowhere">link</a>', "broken link"),
         ('<img src="../../beyond-the-book.png">', "outside request"),
+        ('<img src="../_static/route.png">', "no alt text"),
+        ("<pre> 40%|####  | 4/10</pre>", "progress bar"),
+        ('<p><code style="margin-left: 900px">x</code></p>', "cut off"),
+        (rf'<div class="math">\[{"x + " * 60} x\]</div>', "too wide"),
     ],
 )
 def test_a_planted_fault_is_found(visit, planted, fault):
-    _, faults = visit("docs/notation", lambda html: html.replace("</h1>", f"</h1>{planted}"))
-    assert any(found.startswith(fault) for found in faults), faults
+    page, faults = visit("docs/notation", lambda html: html.replace("</h1>", f"</h1>{planted}"))
+    assert any(found.startswith(fault) for found in faults + clipped(page)), faults
