@@ -97,10 +97,8 @@ def our_training(
     with closing(Run(TASK, range(seeds), settings, torch.device(device), graphs)) as run:
         for done in range(settings.rounds):
             run.learner.round(done)
-    seconds, work = (
-        clock(device) - start,
-        [int(run.replay.time) * copies, int(run.learner.adam_steps)],
-    )
+    seconds = clock(device) - start
+    work = [int(run.replay.time) * copies, int(run.learner.adam_steps)]
     return {"seconds": seconds, "work": work, "probe": probe.online(obs[None])[0].tolist()}
 
 

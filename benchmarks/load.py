@@ -1,6 +1,5 @@
 """Loading a numeric CSV file, against ``pandas.read_csv`` alone."""
 
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import peak_megabytes
-from benchmarks.race import run
+from benchmarks.race import compare, run
 
 LENGTH = 50
 
@@ -47,15 +46,7 @@ def _compare(rows: int, discrete: bool, repeats: int) -> dict[str, Any]:
         _write(path := Path(folder, "log.csv"), rows, discrete)
         pairs = [(run(ours, path=str(path)), run(theirs, path=str(path))) for _ in range(repeats)]
     np.testing.assert_allclose(*(side["reward_sum"] for side in pairs[0]))
-    ratios = [other["seconds"] / mine["seconds"] for mine, other in pairs]
-    return {
-        "ratio": statistics.median(ratios),
-        "lowest_ratio": min(ratios),
-        "highest_ratio": max(ratios),
-        "our_seconds": statistics.median(mine["seconds"] for mine, _ in pairs),
-        "peer_seconds": statistics.median(other["seconds"] for _, other in pairs),
-        "peak_mb": max(mine["peak_mb"] for mine, _ in pairs),
-    }
+    return compare(pairs) | {"peak_mb": max(mine["peak_mb"] for mine, _ in pairs)}
 
 
 def million_rows(rows: int = 1_000_000, repeats: int = 3) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import venv
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,13 +74,17 @@ def race(
     for _ in range(repeats):
         mine, other = run(ours, **arguments), run(theirs, peer, **arguments)
         agree(mine, other)
-        pairs.append((mine["seconds"], other["seconds"]))
-    ratios = [other / mine for mine, other in pairs]
+        pairs.append((mine, other))
+    return compare(pairs) | {"peer": PEERS[peer]}
+
+
+def compare(pairs: Sequence[tuple[dict[str, Any], dict[str, Any]]]) -> dict[str, Any]:
+    """The ratios and the times of some runs, each of our side and then the peer's."""
+    ratios = [other["seconds"] / mine["seconds"] for mine, other in pairs]
     return {
         "ratio": statistics.median(ratios),
         "lowest_ratio": min(ratios),
         "highest_ratio": max(ratios),
-        "our_seconds": statistics.median(mine for mine, _ in pairs),
-        "peer_seconds": statistics.median(other for _, other in pairs),
-        "peer": PEERS[peer],
+        "our_seconds": statistics.median(mine["seconds"] for mine, _ in pairs),
+        "peer_seconds": statistics.median(other["seconds"] for _, other in pairs),
     }

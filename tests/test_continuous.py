@@ -184,9 +184,13 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path):
             offline.load_policies(tmp_path / name)
 
 
-def test_divergence_is_reported():
-    with pytest.raises(DivergenceError, match="train_emaq diverged"):
-        train("emaq", one_state([0.0], [1.0]), learning_rate=1e4, updates=5)
+def test_divergence_is_reported_in_the_units_of_the_rewards():
+    sizes = []
+    for reward in (1.0, 1000.0):
+        with pytest.raises(DivergenceError, match=r"train_emaq diverged for seeds \[0\]") as caught:
+            train("emaq", one_state([0.0], [reward]), learning_rate=1e4, updates=5)
+        sizes.append(caught.value.sizes)
+    np.testing.assert_allclose(sizes[1], 1000 * sizes[0])
 
 
 @pytest.mark.parametrize(

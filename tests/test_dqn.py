@@ -1,3 +1,4 @@
+import gc
 import io
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from rlcourse.deep import DQNSettings, train_dqn
 from rlcourse.deep.device import choose_device
 from rlcourse.deep.learning import td_loss
 from rlcourse.deep.networks import Networks
-from rlcourse.deep.replay import Batch
+from rlcourse.deep.replay import Batch, Replay
 
 TINY = DQNSettings(steps=320, checkpoints=2, validation_episodes=2, test_episodes=3)
 PROBE = replace(
@@ -91,6 +92,18 @@ def test_the_test_episodes_share_no_start_with_training_or_validation():
 def test_tuple_observations_and_endless_tasks_train(task, worst):
     result = train_dqn(task, seeds=[0], settings=replace(TINY, max_episode_steps=20))
     assert worst <= result.final_returns.item() <= 1
+
+
+def test_a_finished_run_frees_its_replay_without_the_garbage_collector():
+    train_dqn("CartPole-v1", seeds=[0], settings=TINY)  # a first call's imports leave cycles
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(thing) is Replay for thing in gc.get_objects())
+        train_dqn("CartPole-v1", seeds=[0], settings=TINY)
+        assert sum(type(thing) is Replay for thing in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_divergence_is_raised_unless_it_is_asked_for():

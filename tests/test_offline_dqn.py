@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from rlcourse import DivergenceError, Transitions
+from rlcourse.deep import DQNSettings
 from rlcourse.deep.networks import Networks
 from rlcourse.offline.deep import OfflineDQNSettings, bcq_loss, train_offline_dqn
 
@@ -67,7 +68,7 @@ def test_a_checkpoint_is_what_a_shorter_run_ends_with():
 
 
 def test_divergence_is_raised_unless_it_is_asked_for():
-    with pytest.raises(DivergenceError, match="DQN diverged"):
+    with pytest.raises(DivergenceError, match=r"DQN diverged for seeds \[0\]"):
         train(one_state(), learning_rate=1e4)
     assert train(one_state(), learning_rate=1e4, allow_divergence=True).diverged.all()
     assert not train(one_state(), allow_divergence=True).diverged.any()
@@ -82,9 +83,21 @@ def test_divergence_is_raised_unless_it_is_asked_for():
         (lambda log: train(log.map_states(np.ravel)), "data.obs must be a matrix"),
         (lambda log: train_offline_dqn(log, n_actions=1), "data.action.* n_actions is 1"),
         (lambda log: train(log).values(5, HERE), "seed must be one of those trained"),
+        (lambda log: train(log).policy(5), "seed must be one of those trained"),
+        (lambda log: train(log).policy(0, 3), "checkpoint must be a whole number from -3 to 2"),
         (lambda log: train(log).values(0, [0.0]), "obs must be a matrix"),
     ],
 )
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(one_state())
+
+
+def test_the_online_learners_settings_are_refused():
+    with pytest.raises(TypeError, match="settings must be an OfflineDQNSettings"):
+        train_offline_dqn(one_state(), n_actions=2, settings=DQNSettings())
+
+
+def test_a_network_that_cannot_fit_is_refused_with_its_size():
+    with pytest.raises(MemoryError, match=r"would need .* GB.*lower hidden"):
+        train(one_state(), hidden=(10**7, 10**7))

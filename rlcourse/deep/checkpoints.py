@@ -1,6 +1,5 @@
 """Save a run, and take it up again. docs/architecture.md describes the format."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 from rlcourse._files import replacing
 from rlcourse._types import Task
 from rlcourse.deep.run import Run
-from rlcourse.deep.saved import opening
+from rlcourse.deep.saved import opening, storable
 from rlcourse.deep.settings import DQNSettings
 
 FORMAT_VERSION = 1
@@ -19,10 +18,7 @@ FORMAT_VERSION = 1
 def describe(task: Task, seeds: list[int], settings: DQNSettings) -> dict[str, Any]:
     """What a checkpoint must agree on. A function's name says little, so only an id is kept."""
     name = task if isinstance(task, str) else "a function"
-    text = json.dumps(
-        {"task": name, "seeds": seeds, **asdict(settings)}, default=lambda x: x.item()
-    )
-    return dict(json.loads(text))
+    return storable({"task": name, "seeds": seeds, **asdict(settings)})
 
 
 def save(path: Path, run: Run, description: dict[str, Any]) -> None:

@@ -13,10 +13,10 @@ from rlcourse._types import Task
 from rlcourse.deep import checkpoints
 from rlcourse.deep.actors import greedy_returns
 from rlcourse.deep.device import choose_device
+from rlcourse.deep.pauses import check_divergence, evenly_spaced
 from rlcourse.deep.result import DQNResult
 from rlcourse.deep.run import Run, streams
 from rlcourse.deep.settings import DQNSettings
-from rlcourse.errors import DivergenceError
 
 LONG_RUN_STEPS = 100_000
 SAVE_SECONDS = 300
@@ -59,9 +59,7 @@ def train_dqn(
         raise TypeError("settings must be a DQNSettings, such as DQNSettings(steps=64_000).")
     listed, path = _checks.seed_list(seeds), None if checkpoint is None else Path(checkpoint)
     description = checkpoints.describe(task, listed, settings)
-    pauses = [
-        k * settings.rounds // settings.checkpoints for k in range(1, settings.checkpoints + 1)
-    ]
+    pauses = evenly_spaced(settings.rounds, settings.checkpoints)
 
     with closing(Run(task, listed, settings, chosen, cuda_graphs)) as run:
         if path:  # saving at once finds a bad path now, and not after an hour
@@ -110,14 +108,10 @@ def _validate(run: Run, task: Task, seeds: list[int], k: int, allow_divergence: 
     )
     steps = settings.max_episode_steps
     limits = [_checks.value_limit(reward, settings.gamma, steps, size) for reward, size in starts]
-    run.diverged |= ~(run.sizes[:, k] <= torch.tensor(limits))
-    if run.diverged.any() and not allow_divergence:
-        raise DivergenceError(
-            f"DQN diverged for seeds {np.array(seeds)[run.diverged.numpy()].tolist()}: Q reached "
-            f"{run.sizes[:, k].max():.3g}, far beyond any possible return. Lower learning_rate, "
-            "raise target_period, or turn layer_norm on.",
-            run.sizes[:, : k + 1].amax(dim=0).numpy(),
-        )
+    advice = "Lower learning_rate, raise target_period, or turn layer_norm on."
+    sizes = run.sizes[:, : k + 1].T.numpy()
+    diverged = check_divergence("DQN", seeds, sizes, limits, advice, allowed=allow_divergence)
+    run.diverged |= torch.from_numpy(diverged)  # the limits grow as larger rewards are seen
     episodes, scores = settings.validation_episodes, run.scores.numpy()
     scores[:, k] = greedy_returns(run.online, task, episodes, streams(seeds, 1, k), settings)
     run.best.copy_members(run.online, scores[:, k] >= scores[:, : k + 1].max(axis=1))

@@ -64,6 +64,14 @@ class Learner:
             if self.updates % self.settings.target_period == 0:
                 self.frozen.copy_(self.weights)
 
+    def close(self) -> None:
+        """Let go of the two pieces, which refer back to this learner.
+
+        That cycle would keep the replay until the garbage collector ran, and if it ran while a
+        later run was recording, destroying these graphs would spoil the recording.
+        """
+        del self._act, self._update
+
     @torch.inference_mode()
     def act(self) -> None:
         """One stride of steps, in every copy."""

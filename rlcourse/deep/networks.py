@@ -1,6 +1,7 @@
 """Many independent networks, computed as one."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
@@ -36,20 +37,25 @@ class Networks(nn.Module):
             self.weights.append(weight)
             self.biases.append(bias)
 
-    def forward(self, x: Tensor, members: slice | None = None, frozen: bool = False) -> Tensor:
-        """Run each member, or some of them, on its own rows. ``frozen`` weights get no gradient."""
+    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
+        """Run each member on its own rows. ``frozen`` weights get no gradient."""
         # Iterating over a ParameterList itself costs as much as a small layer does.
         weights: Any = self.weights._parameters.values()
         biases: Any = self.biases._parameters.values()
         for depth, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
             if depth:
                 x = (nn.functional.layer_norm(x, x.shape[-1:]) if self.layer_norm else x).relu_()
-            if members is not None:
-                weight, bias = weight[members], bias[members]
             if frozen:
                 weight, bias = weight.detach(), bias.detach()
             x = torch.baddbmm(bias, x, weight)
         return x
+
+    def member(self, index: int) -> "Networks":
+        """A copy of one member, as a stack of one."""
+        alone = deepcopy(self).requires_grad_(False)
+        for parameter in alone.parameters():
+            parameter.data = parameter.data[index : index + 1].clone()
+        return alone
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array as float32, on this network's device."""

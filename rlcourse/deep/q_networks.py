@@ -33,9 +33,9 @@ class QNetworks(Networks):
             self.kernels.append(kernel)
             self.offsets.append(offset)
 
-    def forward(self, x: Tensor, members: slice | None = None, frozen: bool = False) -> Tensor:
+    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
         """Each seed's Q-values, for its own rows."""
-        q = super().forward(self.see(x) if self.convolutions else x, members, frozen)
+        q = super().forward(self.see(x) if self.convolutions else x, frozen)
         if self.dueling:  # the first output is the state's value, and the rest are advantages
             value, advantage = q[..., :1], q[..., 1:]
             q = value + advantage - advantage.mean(dim=2, keepdim=True)  # equation (10.2)

@@ -38,14 +38,13 @@ class Run:
         generators, steps = streams(seeds, 0), settings.rounds * settings.steps_per_round
         _memory.require("The copies", 500 * len(seeds) * settings.copies, "Lower copies.")
         self.actors = Actors(task, settings.copies, generators, settings, device, memory=steps)
-        envs, self.close, self.settings = self.actors.envs, self.actors.close, settings
+        envs, self.settings = self.actors.envs, settings
         try:
             _require_room(self.actors, settings, device)
-            self.online = QNetworks(generators, envs.frame_shape, envs.n_actions, settings).to(
-                device
-            )
+            online = QNetworks(generators, envs.frame_shape, envs.n_actions, settings)
+            self.online = online.to(device)
         except BaseException:
-            self.close()
+            self.actors.close()
             raise
         kind = PrioritisedReplay if settings.prioritised else Replay
         self.replay, self.best = kind(envs.obs, generators, settings), deepcopy(self.online)
@@ -56,6 +55,11 @@ class Run:
         )
         self.diverged, self.done = torch.zeros(len(seeds), dtype=torch.bool), 0
         self.first_size = self.largest_q() + 1
+
+    def close(self) -> None:
+        """Release the environments and the CUDA graphs. The tensors can still be read."""
+        self.learner.close()
+        self.actors.close()
 
     @torch.no_grad()
     def largest_q(self) -> Tensor:

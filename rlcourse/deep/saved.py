@@ -1,5 +1,6 @@
-"""Open one of our torch files, and say clearly if that cannot be done."""
+"""Our torch files: what they may hold, and opening one with a clear error if that fails."""
 
+import json
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+
+def storable(settings: dict[str, Any]) -> dict[str, Any]:
+    """With NumPy's numbers as Python's, which ``weights_only`` needs, and tuples as lists."""
+    return dict(json.loads(json.dumps(settings, default=lambda number: number.item())))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from rlcourse.offline.constraints import ConstrainedResult, bcq, bear, spibb
 from rlcourse.offline.counting import CountedModel, clone_behaviour
 from rlcourse.offline.coverage import concentrability
 from rlcourse.offline.emaq import emaq_fixed_point, emaq_policy
-from rlcourse.offline.evaluation import bootstrap, fitted_q_evaluation
+from rlcourse.offline.evaluation import fitted_q_evaluation
 from rlcourse.offline.importance import (
     doubly_robust,
     effective_sample_size,
@@ -24,6 +24,7 @@ from rlcourse.offline.importance import (
     weighted_importance,
 )
 from rlcourse.offline.mbs import MBSResult, absorbing_mdp, mbs_policy_iteration, mbs_q_iteration
+from rlcourse.offline.resampling import bootstrap
 
 __all__ = [
     "ConstrainedResult",

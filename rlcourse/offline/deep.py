@@ -1,8 +1,9 @@
 """DQN on a fixed log, with or without BCQ's constraint. Importing this imports torch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -11,11 +12,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from tqdm import trange
 
-from rlcourse import _checks
+from rlcourse import _checks, _memory
 from rlcourse._types import Array, Policy
 from rlcourse.deep.device import choose_device
 from rlcourse.deep.networks import Networks
-from rlcourse.offline.logs import Logs
+from rlcourse.deep.pauses import at_checkpoint, check_divergence, evenly_spaced
+from rlcourse.offline.logs import Logs, standardise
 from rlcourse.transitions import Transitions
 
 __all__ = ["OfflineDQNResult", "OfflineDQNSettings", "train_offline_dqn"]
@@ -95,24 +97,32 @@ class OfflineDQNResult:
     updates: Array
     diverged: Array
     settings: OfflineDQNSettings
-    _logs: Logs = field(repr=False)
+    _means: Array = field(repr=False)
+    _spreads: Array = field(repr=False)
     _saved: list[tuple[Networks, Networks]] = field(repr=False)
 
     def policy(self, seed: int, checkpoint: int = -1) -> Policy:
         """One seed's policy: the best allowed action."""
-        return lambda obs, rng: self._choose(seed, obs, checkpoint)[0]
+        choose = self._chooser(seed, checkpoint)
+        return lambda obs, rng: choose(obs)[0]
 
     def values(self, seed: int, obs: ArrayLike, checkpoint: int = -1) -> Array:
         """What one seed's network expects ``[n]`` from its policy, given ``obs [n, size]``."""
-        return self._choose(seed, obs, checkpoint)[1]
+        return self._chooser(seed, checkpoint)(obs)[1]
 
-    @torch.no_grad()
-    def _choose(self, seed: int, obs: ArrayLike, checkpoint: int) -> tuple[Array, Array]:
+    def _chooser(self, seed: int, checkpoint: int) -> Callable[[ArrayLike], tuple[Array, Array]]:
+        """From observations to one seed's actions, and their values."""
         member = _checks.position_of_seed(seed, self.seeds)
-        seen, own = self._logs.observe(obs, member), slice(member, member + 1)
-        q, logits = (network(seen, own)[0] for network in self._saved[checkpoint])
-        choice = best_allowed(q, logits, self.settings.threshold)
-        return choice[:, 0].cpu().numpy(), q.gather(1, choice)[:, 0].cpu().numpy()
+        online, clone = (stack.member(member) for stack in at_checkpoint(self._saved, checkpoint))
+        mean, spread = self._means[member], self._spreads[member]
+
+        def choose(obs: ArrayLike) -> tuple[Array, Array]:
+            seen = standardise(obs, mean, spread, online.weights[0].device)
+            q = online(seen)[0]
+            choice = best_allowed(q, clone(seen)[0], self.settings.threshold)
+            return choice[:, 0].cpu().numpy(), q.gather(1, choice)[:, 0].cpu().numpy()
+
+        return choose
 
 
 def train_offline_dqn(
@@ -138,21 +148,26 @@ def train_offline_dqn(
 
     Raises:
         DivergenceError: If a seed's Q-values pass 100 times any possible value.
+        MemoryError: At once, if the run cannot fit.
     """
     settings, listed = settings or OfflineDQNSettings(), _checks.seed_list(seeds)
+    if not isinstance(settings, OfflineDQNSettings):
+        raise TypeError("settings must be an OfflineDQNSettings.")
     space = gym.spaces.Discrete(_checks.count("n_actions", n_actions))
     logs = Logs(data, space, len(listed), choose_device(device))
-    generators = [np.random.default_rng([seed, 3]) for seed in listed]
     layers = [logs.obs_size, *settings.hidden, n_actions]
+    _require_room(layers, len(listed), settings)
+    generators = [np.random.default_rng([seed, 3]) for seed in listed]
     online, clone = (
         Networks(generators, layers, settings.layer_norm).to(logs.device) for _ in "qb"
     )
     target, parameters = deepcopy(online), [*online.parameters(), *clone.parameters()]
     optimiser = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
-    pauses = np.arange(1, settings.checkpoints + 1) * settings.updates // settings.checkpoints
+    pauses = evenly_spaced(settings.updates, settings.checkpoints)
     limits = [
         _checks.value_limit(r, settings.gamma, settings.updates, 1) for r in logs.largest_rewards
     ]
+    advice = "Raise threshold or target_period, or turn layer_norm on."
     saved, sizes = [], []
     for update in trange(1, settings.updates + 1, desc="DQN", leave=False, disable=not progress):
         batch = logs.sample(settings.batch_size, generators)
@@ -164,9 +179,17 @@ def train_offline_dqn(
         if update in pauses:
             saved.append((deepcopy(online), deepcopy(clone)))
             sizes.append(online(batch[0]).detach().abs().amax(dim=(1, 2)).cpu().numpy())
-            if not allow_divergence:
-                advice = "Raise threshold or target_period, or turn layer_norm on."
-                for own, limit in zip(np.transpose(sizes).tolist(), limits, strict=True):
-                    _checks.stop_if_diverged("DQN", own, limit, advice)
-    diverged = ~(np.max(sizes, axis=0) <= limits)
-    return OfflineDQNResult(tuple(listed), pauses, diverged, settings, logs, saved)
+            diverged = check_divergence(
+                "DQN", listed, sizes, limits, advice, allowed=allow_divergence
+            )
+    return OfflineDQNResult(
+        tuple(listed), np.array(pauses), diverged, settings, logs.means, logs.spreads, saved
+    )
+
+
+def _require_room(layers: list[int], seeds: int, settings: OfflineDQNSettings) -> None:
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(layers))
+    # Two networks, each with its gradient, Adam's two averages, and a copy at each checkpoint.
+    numbers = 2 * (weights * (4 + settings.checkpoints) + settings.batch_size * sum(layers))
+    advice = "Use fewer seeds, or lower hidden, batch_size or checkpoints."
+    _memory.require("This run", 4 * seeds * numbers, advice)

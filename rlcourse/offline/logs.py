@@ -63,11 +63,6 @@ class Logs:
         rows = torch.tensor(self._first_rows[:, None] + draws, device=self.device)
         return [column[rows] for column in self._columns]
 
-    def observe(self, obs: ArrayLike, member: int) -> Tensor:
-        """Observations ``[n, size]``, as one seed's networks see them: ``[1, n, size]``."""
-        rows = _checks.matrix("obs", obs, columns=self.obs_size)
-        return self.tensor((rows - self.means[member]) / self.spreads[member])[None]
-
     def tensor(self, array: ArrayLike) -> Tensor:
         """An array as float32, on the device."""
         return torch.tensor(np.asarray(array), dtype=torch.float32, device=self.device)
@@ -76,6 +71,12 @@ class Logs:
         if isinstance(self.space, gym.spaces.Discrete):
             return actions
         return 2 * (actions - self.space.low) / (self.space.high - self.space.low) - 1
+
+
+def standardise(obs: ArrayLike, mean: Array, spread: Array, device: str | torch.device) -> Tensor:
+    """Observations ``[n, size]``, as one seed's networks see them: ``[1, n, size]``."""
+    rows = _checks.matrix("obs", obs, columns=len(mean))
+    return torch.tensor((rows - mean) / spread, dtype=torch.float32, device=device)[None]
 
 
 def _check(logs: list[Transitions], space: Any, seeds: int) -> None:

@@ -105,9 +105,8 @@ class Agent(nn.Module):
 
 def pair(obs: Tensor, actions: Tensor) -> Tensor:
     """Each state beside each of its ``n`` actions: ``[seeds, batch * n, inputs]``."""
-    return torch.cat([obs.unsqueeze(2).expand(-1, -1, actions.shape[2], -1), actions], 3).flatten(
-        1, 2
-    )
+    repeated = obs.unsqueeze(2).expand(-1, -1, actions.shape[2], -1)
+    return torch.cat([repeated, actions], dim=3).flatten(1, 2)
 
 
 def descend(

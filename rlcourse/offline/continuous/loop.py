@@ -12,8 +12,8 @@ from tqdm import tqdm
 from rlcourse import _checks, _memory
 from rlcourse._types import Array
 from rlcourse.deep.device import choose_device
-from rlcourse.errors import DivergenceError
-from rlcourse.offline.continuous.agent import Agent, Noise, Settings, descend
+from rlcourse.deep.pauses import check_divergence, evenly_spaced
+from rlcourse.offline.continuous.agent import Agent, Batch, Noise, Settings, descend
 from rlcourse.offline.continuous.policies import Policies, Units
 from rlcourse.offline.logs import Logs
 from rlcourse.transitions import Transitions
@@ -37,7 +37,7 @@ class Trainer(Protocol):
     ) -> Policies: ...
 
 
-def trainer(method: type[Agent], summary: str) -> Trainer:
+def trainer(method: type[Agent], docstring: str) -> Trainer:
     """The function that trains a method."""
 
     def train(
@@ -58,17 +58,17 @@ def trainer(method: type[Agent], summary: str) -> Trainer:
         _require_room(logs, len(listed), settings)
         noise = Noise([np.random.default_rng([seed, 2]) for seed in listed], chosen)
         agent = method(noise.generators, logs.obs_size, logs.action_size, settings).to(chosen)
-        states, diverged = fit(agent, logs, noise, progress, allow_divergence)
+        states, diverged = fit(agent, logs, noise, listed, progress, allow_divergence)
         units = Units(logs.means, logs.spreads, logs.reward_units, space.low, space.high)
         return Policies(tuple(listed), settings, diverged, str(chosen), method, units, states)
 
-    train.__doc__, train.__module__ = summary, method.__module__
+    train.__doc__, train.__module__ = docstring, method.__module__
     train.__name__ = train.__qualname__ = f"train_{method.name}"
     return train
 
 
 def fit(
-    agent: Agent, logs: Logs, noise: Noise, progress: bool, allow_divergence: bool
+    agent: Agent, logs: Logs, noise: Noise, seeds: list[int], progress: bool, allow_divergence: bool
 ) -> tuple[list[dict[str, torch.Tensor]], Array]:
     """Train an agent. Returns its weights at each checkpoint, and which seeds diverged."""
     settings, states = agent.settings, []
@@ -80,46 +80,35 @@ def fit(
         lambda: agent.loss(logs.sample(settings.batch_size, noise.generators), noise),
         settings.updates,
     )
-    pauses = np.arange(1, settings.checkpoints + 1) * settings.updates // settings.checkpoints
-    watch = _Watch(agent, logs, allow_divergence)
+    pauses, units = evenly_spaced(settings.updates, settings.checkpoints), logs.reward_units
+    probe = logs.sample(256, [np.random.default_rng(0) for _ in seeds])
+    limits = [
+        _checks.value_limit(reward, settings.gamma, 1000, unit)
+        for reward, unit in zip(logs.largest_rewards, units, strict=True)
+    ]
+    name, sizes = f"train_{agent.name}", []
+    advice = "Lower learning_rate, raise pessimism, or turn layer_norm on."
     for done in tqdm(steps, agent.name, settings.updates, leave=False, disable=not progress):
         agent.after_update()
         if done % CHECK_EVERY == 0 or done == settings.updates:
-            watch.look()
+            sizes.append(_largest_values(agent, probe) * units)
+            diverged = check_divergence(
+                name, seeds, sizes, limits, advice, allowed=allow_divergence
+            )
         if done in pauses:
             states.append({k: v.to("cpu", copy=True) for k, v in agent.state_dict().items()})
-    return states, watch.diverged
+    return states, diverged
 
 
-class _Watch:
-    """Looks at the values of some logged pairs, and stops a run in which they blow up."""
-
-    def __init__(self, agent: Agent, logs: Logs, allowed: bool) -> None:
-        self.agent, self.allowed, settings = agent, allowed, agent.settings
-        seeds = len(logs.means)
-        self.obs, self.action, *_ = logs.sample(
-            256, [np.random.default_rng(0) for _ in range(seeds)]
-        )
-        largest = logs.largest_rewards / logs.reward_units
-        self.limit = np.array([_checks.value_limit(r, settings.gamma, 1000, 1) for r in largest])
-        self.diverged, self.sizes = np.zeros(seeds, dtype=bool), list[float]()
-
-    @torch.no_grad()
-    def look(self) -> None:
-        agent: Any = self.agent
-        if hasattr(agent, "critics"):
-            values = agent.critics.score(self.obs, self.action.unsqueeze(2))
-        else:
-            values = torch.cat([weight.flatten(1) * 0 for weight in agent.parameters()], dim=1)
-        sizes = values.abs().flatten(1).amax(dim=1).cpu().numpy()
-        self.diverged |= ~(sizes <= self.limit)
-        self.sizes.append(float(sizes.max()))
-        if self.diverged.any() and not self.allowed:
-            raise DivergenceError(
-                f"train_{agent.name} diverged: its values reached {sizes.max():.3g} times the mean "
-                "reward. Lower learning_rate, raise pessimism, or turn layer_norm on.",
-                self.sizes,
-            )
+@torch.no_grad()
+def _largest_values(agent: Any, batch: Batch) -> Array:
+    """The largest size ``[seeds]`` of a logged pair's value."""
+    obs, action, *_ = batch
+    if hasattr(agent, "critics"):
+        values = agent.critics.score(obs, action.unsqueeze(2))
+    else:  # a clone has no values, so this is 0 unless a weight has stopped being finite
+        values = torch.cat([weight.flatten(1) * 0 for weight in agent.parameters()], dim=1)
+    return values.abs().flatten(1).amax(dim=1).cpu().numpy()
 
 
 def _checked_space(space: gym.Space[Any]) -> gym.spaces.Box:

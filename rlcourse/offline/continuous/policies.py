@@ -1,6 +1,5 @@
 """What training returns: a policy for each seed, in the task's own units."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,10 @@ from torch import Tensor
 from rlcourse import _checks
 from rlcourse._files import replacing
 from rlcourse._types import Array, Policy
+from rlcourse.deep.pauses import at_checkpoint
+from rlcourse.deep.saved import storable
 from rlcourse.offline.continuous.agent import Agent, Noise, Settings
+from rlcourse.offline.logs import standardise
 
 FORMAT_VERSION = 1
 
@@ -79,7 +81,7 @@ class Policies:
         content = {
             "format_version": FORMAT_VERSION,
             "method": self._method.name,
-            "settings": json.loads(json.dumps(asdict(self.settings), default=lambda x: x.item())),
+            "settings": storable(asdict(self.settings)),
             "seeds": list(self.seeds),
             "diverged": self.diverged.tolist(),
             "units": {name: torch.tensor(array) for name, array in self._units._asdict().items()},
@@ -91,20 +93,17 @@ class Policies:
     def _agent(self, seed: int, checkpoint: int = -1) -> Agent:
         """An agent with one seed's weights alone."""
         member, units = _checks.position_of_seed(seed, self.seeds), self._units
-        if not -len(self._states) <= checkpoint < len(self._states):
-            raise ValueError(f"checkpoint must be below {len(self._states)}, but got {checkpoint}.")
         sizes = units.means.shape[1], len(units.low)
         agent = self._method([np.random.default_rng(0)], *sizes, self.settings)
-        state = self._states[checkpoint]
+        state = at_checkpoint(self._states, checkpoint)
         agent.load_state_dict({k: v.chunk(len(self.seeds))[member] for k, v in state.items()})
         return agent.requires_grad_(False).to(self.device)
 
     def _observe(self, seed: int, obs: ArrayLike) -> Tensor:
         member, (means, spreads, *_) = self.seeds.index(seed), self._units
         given = np.atleast_1d(obs)
-        rows = _checks.matrix("obs", given.reshape(len(given), -1), columns=means.shape[1])
-        scaled = (rows - means[member]) / spreads[member]
-        return torch.tensor(scaled[None], dtype=torch.float32, device=self.device)
+        rows = given.reshape(len(given), -1)
+        return standardise(rows, means[member], spreads[member], self.device)
 
 
 def _scores(agent: Agent, obs: Tensor, draws: Tensor) -> Tensor:
