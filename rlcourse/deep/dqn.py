@@ -53,6 +53,12 @@ def train_dqn(
     Raises:
         DivergenceError: If a seed's Q-values pass 100 times any possible return.
         MemoryError: At once, if the run cannot fit on the device.
+
+    Example:
+        >>> brief = DQNSettings(steps=320, checkpoints=2, test_episodes=2, max_episode_steps=30)
+        >>> result = train_dqn("CartPole-v1", seeds=[0, 1, 2], settings=brief)
+        >>> result.final_returns.shape, result.steps.tolist()
+        ((3,), [160, 320])
     """
     settings, chosen = settings or DQNSettings(), choose_device(device)
     if not isinstance(settings, DQNSettings):

@@ -26,6 +26,13 @@ class DQNResult:
         diverged: ``[seeds]``. All false unless ``allow_divergence`` was set.
         settings: The settings that were used.
         device: Where it ran.
+
+    Example:
+        >>> from rlcourse.deep import train_dqn
+        >>> brief = DQNSettings(steps=320, checkpoints=1, test_episodes=2, max_episode_steps=30)
+        >>> result = train_dqn("CartPole-v1", seeds=[0, 1, 2], settings=brief)
+        >>> result.q_values([[0.0, 0.0, 0.1, 0.0]]).shape  # seeds, observations, actions
+        (3, 1, 2)
     """
 
     seeds: tuple[int, ...]

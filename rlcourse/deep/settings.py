@@ -38,6 +38,11 @@ class DQNSettings:
         validation_episodes: Greedy episodes at each checkpoint.
         test_episodes: Fresh greedy episodes behind ``final_returns``.
         max_episode_steps: Caps those episodes, for tasks that have no time limit.
+
+    Example:
+        >>> settings = DQNSettings(steps=1600, copies=16, exploration_steps=800, final_epsilon=0.1)
+        >>> settings.rounds, settings.epsilon(0), settings.epsilon(50)
+        (100, 1.0, 0.1)
     """
 
     steps: int = 24_000

@@ -62,6 +62,13 @@ def load_record(source: str | Path) -> dict[str, Any]:
 
     Returns:
         The file's object. Each ``["results"][variant][measure]`` is an array, with seeds first.
+
+    Example:
+        >>> record = load_record("dqn-ablation")
+        >>> record["command"]
+        'rlcourse experiment dqn-ablation'
+        >>> record["results"]["plain DQN"]["final_returns"].shape == (len(record["seeds"]),)
+        True
     """
     shipped = resources.files("rlcourse.experiments") / "recorded" / f"{source}.json"
     file = shipped if source in EXPERIMENTS else Path(source)

@@ -23,6 +23,12 @@ class ConstrainedResult:
         policy: ``[S, A]``, with rows that sum to 1.
         q: ``[S, A]``, that policy's values in the counted model. A pair that was never logged is
             worth 0 there, which is optimistic if rewards are negative.
+
+    Example:
+        >>> log = Transitions(obs=[0], action=[0], reward=[1], next_obs=[0], terminated=[False])
+        >>> result = bcq(log, n_states=1, n_actions=2, gamma=0.5, threshold=0.1)
+        >>> result.policy, result.q.round(6)  # 1 + 1/2 + 1/4 + ..., and 0 for the unlogged action
+        (array([[1., 0.]]), array([[2., 0.]]))
     """
 
     policy: Array
@@ -49,6 +55,15 @@ def bcq(
         threshold: An action's share of its state's visits must exceed this.
         relative: Measure that share against the state's most logged action.
         tolerance: Stop when a sweep changes no value by more than this share of the largest.
+
+    Example:
+        Action 1 paid more, but was tried only once.
+
+        >>> log = Transitions(obs=[0] * 4, action=[0, 0, 0, 1], reward=[1, 1, 1, 5],
+        ...                   next_obs=[0] * 4, terminated=[True] * 4)
+        >>> sizes = {"n_states": 1, "n_actions": 2, "gamma": 0.9}
+        >>> bcq(log, **sizes, threshold=0.2).policy, bcq(log, **sizes, threshold=0.3).policy
+        (array([[0., 1.]]), array([[1., 0.]]))
     """
     model = CountedModel(data, n_states=n_states, n_actions=n_actions, gamma=gamma)
     return _plan(model, rules.bcq(model.behaviour, threshold, relative=relative), tolerance)
@@ -66,6 +81,15 @@ def bear(
     """BEAR's constraint: the best policy within an MMD of ``radius`` of the cloned behaviour.
 
     The MMD is exact, and is bounded in every state. The other arguments are those of :func:`bcq`.
+
+    Example:
+        Action 1 pays more, and the behaviour takes it a quarter of the time.
+
+        >>> log = Transitions(obs=[0] * 4, action=[0, 0, 0, 1], reward=[1, 1, 1, 5],
+        ...                   next_obs=[0] * 4, terminated=[True] * 4)
+        >>> sizes = {"n_states": 1, "n_actions": 2, "gamma": 0.9}
+        >>> [bear(log, **sizes, radius=r).policy.round(2).tolist() for r in (0.001, 2)]
+        [[[0.75, 0.25]], [[0.0, 1.0]]]
     """
     model = CountedModel(data, n_states=n_states, n_actions=n_actions, gamma=gamma)
     return _plan(model, rules.bear(model.behaviour, radius), tolerance)
@@ -86,6 +110,15 @@ def spibb(
 
     ``baseline [S, A]`` is the policy that wrote the log; by default it is cloned. For ``at_most``
     see :func:`rlcourse.rules.spibb`. The other arguments are those of :func:`bcq`.
+
+    Example:
+        Action 1 was tried only once, so with ``min_count=2`` it keeps its logged share.
+
+        >>> log = Transitions(obs=[0] * 4, action=[0, 0, 0, 1], reward=[1, 1, 1, 5],
+        ...                   next_obs=[0] * 4, terminated=[True] * 4)
+        >>> sizes = {"n_states": 1, "n_actions": 2, "gamma": 0.9}
+        >>> spibb(log, **sizes, min_count=1).policy, spibb(log, **sizes, min_count=2).policy
+        (array([[0., 1.]]), array([[0.75, 0.25]]))
     """
     model = CountedModel(data, n_states=n_states, n_actions=n_actions, gamma=gamma)
     trusted = model.counts >= _checks.count("min_count", min_count, low=0)

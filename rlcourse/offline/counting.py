@@ -20,6 +20,15 @@ class CountedModel:
         counts: ``[S, A]``, how often each pair was logged.
         rewards: ``[S, A]``, the mean logged reward.
         gamma: The discount factor.
+
+    Example:
+        >>> log = Transitions(obs=[0, 0], action=[0, 0], reward=[1, 3], next_obs=[0, 0],
+        ...                   terminated=[True, False])
+        >>> model = CountedModel(log, n_states=1, n_actions=2, gamma=1.0)
+        >>> model.counts.tolist(), model.rewards.tolist()
+        ([[2, 0]], [[2.0, 0.0]])
+        >>> model.action_values(np.array([10.0]))  # half the steps go on, to a state worth 10
+        array([[7., 0.]])
     """
 
     def __init__(
@@ -60,6 +69,12 @@ def clone_behaviour(
     """The logged share of each action, ``[S, A]``; uniform in a state that was never logged.
 
     With ``mode``, all the probability goes to the most logged action.
+
+    Example:
+        >>> log = Transitions(obs=[0] * 4, action=[0, 0, 0, 1], reward=[0] * 4,
+        ...                   next_obs=[0] * 4, terminated=[True] * 4)
+        >>> clone_behaviour(log, n_states=2, n_actions=2).tolist()
+        [[0.75, 0.25], [0.5, 0.5]]
     """
     counts, _ = _count(data, n_states, n_actions)
     return greedy(counts) if mode else _shares(counts)

@@ -23,6 +23,13 @@ def concentrability(
 
     Returns:
         The coefficient, which is infinite if the data miss a pair that can be reached.
+
+    Example:
+        >>> mdp = FiniteMDP([[[1.0], [1.0]]], [[0.0, 0.0]], 0.9)  # one state and two actions
+        >>> concentrability(mdp, [[0.8, 0.2]])  # a policy may always take the rare action
+        5.0
+        >>> concentrability(mdp, [[0.8, 0.2]], policy=[0])
+        1.25
     """
     require_dense(mdp, "concentrability")
     shares = _checks.finite("data_shares", data_shares, mdp.rewards.shape)

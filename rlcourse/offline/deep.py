@@ -38,6 +38,11 @@ class OfflineDQNSettings:
         updates: Adam steps.
         target_period: Updates between refreshes of the target network.
         checkpoints: How many copies of the networks are kept, evenly spaced.
+
+    Example:
+        >>> OfflineDQNSettings(threshold=2)
+        Traceback (most recent call last):
+        ValueError: threshold must be between 0 and 1, but got 2.
     """
 
     threshold: float = 0.0
@@ -91,6 +96,13 @@ class OfflineDQNResult:
         updates: ``[checkpoints]``, the updates made before each checkpoint.
         diverged: ``[seeds]``. All false unless ``allow_divergence`` was set.
         settings: The settings that were used.
+
+    Example:
+        >>> log = Transitions(obs=[[0]], action=[0], reward=[1], next_obs=[[0]], terminated=[True])
+        >>> brief = OfflineDQNSettings(updates=6, checkpoints=3)
+        >>> result = train_offline_dqn(log, n_actions=2, seeds=[7], settings=brief)
+        >>> result.updates.tolist(), result.values(7, log.obs, checkpoint=0).shape
+        ([2, 4, 6], (1,))
     """
 
     seeds: tuple[int, ...]
@@ -149,6 +161,18 @@ def train_offline_dqn(
     Raises:
         DivergenceError: If a seed's Q-values pass 100 times any possible value.
         MemoryError: At once, if the run cannot fit.
+
+    Example:
+        Action 1 pays more, but is logged a ninth as often, so BCQ's threshold rules it out.
+
+        >>> log = Transitions(obs=[[0]] * 10, action=[0] * 9 + [1], reward=[1] * 9 + [5],
+        ...                   next_obs=[[0]] * 10, terminated=[True] * 10)
+        >>> for threshold in (0, 0.5):
+        ...     brief = OfflineDQNSettings(threshold=threshold, updates=40, learning_rate=0.02)
+        ...     result = train_offline_dqn(log, n_actions=2, seeds=[0], settings=brief)
+        ...     print(result.policy(0)([[0]], np.random.default_rng(0)))
+        [1]
+        [0]
     """
     settings, listed = settings or OfflineDQNSettings(), _checks.seed_list(seeds)
     if not isinstance(settings, OfflineDQNSettings):

@@ -83,6 +83,12 @@ def fitted_q_evaluation(
         gamma: The discount factor. 1 is taken as 1 - 1e-7.
         unknown: What a pair with no data is worth.
         weights: ``[n]``, how much each row counts in the fit.
+
+    Example:
+        >>> log = Transitions(obs=[0, 1], action=[0, 0], reward=[1, 4], next_obs=[1, 0],
+        ...                   terminated=[False, True])
+        >>> fitted_q_evaluation(log, [[1, 0], [1, 0]], gamma=0.5, unknown=-9).tolist()
+        [[3.0, -9.0], [4.0, -9.0]]
     """
     chain, unknown = LoggedChain(data, policy, gamma), _checks.number("unknown", unknown)
     shares = chain.shares(_checks.row_weights(weights, len(data)))

@@ -35,7 +35,14 @@ def importance_weights(data: Transitions, ratios: ArrayLike) -> Array:
 
 
 def final_weights(data: Transitions, ratios: ArrayLike) -> Array:
-    """The product ``[episodes]`` of all the ratios of each episode."""
+    """The product ``[episodes]`` of all the ratios of each episode.
+
+    Example:
+        >>> log = Transitions(obs=[0] * 3, action=[0] * 3, reward=[0] * 3, next_obs=[0] * 3,
+        ...                   terminated=[False, True, True])
+        >>> final_weights(log, [2, 3, 0.5]).round(6).tolist()
+        [6.0, 0.5]
+    """
     last_rows = np.bincount(episode_layout(data)[0]).cumsum() - 1
     return importance_weights(data, ratios)[last_rows]
 
@@ -50,13 +57,28 @@ def per_decision(data: Transitions, ratios: ArrayLike, gamma: float) -> Array:
     """Per-decision importance sampling: one unbiased estimate from each episode.
 
     It values the logged steps only, so what would follow a truncation counts as 0.
+
+    Example:
+        >>> log = Transitions(obs=[0, 1], action=[0, 0], reward=[1, 10], next_obs=[1, 0],
+        ...                   terminated=[False, True])
+        >>> per_decision(log, [2, 3], gamma=0.5).round(6)  # 2 * 1 + 0.5 * (2 * 3) * 10
+        array([32.])
     """
     weights = importance_weights(data, ratios)
     return discounted_sums(data, weights * data.reward, gamma)  # equation (16.3)
 
 
 def weighted_importance(data: Transitions, ratios: ArrayLike, gamma: float) -> float:
-    """Weighted importance sampling: a mean of the logged returns. NaN if no episode has weight."""
+    """Weighted importance sampling: a mean of the logged returns. NaN if no episode has weight.
+
+    Example:
+        The behaviour tossed a coin. The policy always takes action 1, which pays 3.
+
+        >>> log = Transitions(obs=[0] * 3, action=[0, 1, 1], reward=[1, 3, 3], next_obs=[0] * 3,
+        ...                   terminated=[True] * 3)
+        >>> round(weighted_importance(log, [0, 2, 2], gamma=1.0), 6)
+        3.0
+    """
     weights, returns = final_weights(data, ratios), discounted_sums(data, data.reward, gamma)
     return float(weights @ returns / weights.sum()) if weights.any() else np.nan  # equation (16.4)
 
@@ -68,6 +90,16 @@ def doubly_robust(
 
     ``policy`` and ``q``, a guess at its action values, are ``[S, A]``. The estimates are unbiased
     if ``q`` was fitted to other episodes. After a truncation, ``q`` is believed.
+
+    Example:
+        The behaviour tossed a coin. The policy always takes action 1, which pays 3.
+
+        >>> log = Transitions(obs=[0] * 3, action=[0, 1, 1], reward=[1, 3, 3], next_obs=[0] * 3,
+        ...                   terminated=[True] * 3)
+        >>> doubly_robust(log, [0, 2, 2], 1.0, policy=[[0, 1]], q=[[1, 3]]).round(6)  # q is right
+        array([3., 3., 3.])
+        >>> doubly_robust(log, [0, 2, 2], 1.0, policy=[[0, 1]], q=[[0, 0]]).round(6)  # no help
+        array([0., 6., 6.])
     """
     table, guess = _checks.probabilities("policy", policy), _checks.finite("q", q, np.shape(policy))
     states, actions, next_states = table_indices(data, guess.shape)

@@ -26,6 +26,12 @@ class MBSResult:
         q: ``[S, A]``, the pessimistic values: fitted where supported, and the floor elsewhere.
         supported: ``[S, A]``, true where the pair passed the filter.
         floor: The value that was given to unsupported pairs.
+
+    Example:
+        >>> log = Transitions(obs=[0], action=[0], reward=[-1], next_obs=[0], terminated=[True])
+        >>> result = mbs_q_iteration(log, n_states=1, n_actions=2, gamma=0.5, threshold=0.1)
+        >>> result.supported.tolist(), result.q.tolist(), result.floor
+        ([[True, False]], [[-1.0, -2.0]], -2.0)
     """
 
     policy: Array
@@ -61,6 +67,15 @@ def mbs_q_iteration(
 
     Raises:
         DivergenceError: If the values do not settle, as with gamma = 1 and a paying loop.
+
+    Example:
+        Action 1 paid more, but holds only a quarter of the log.
+
+        >>> log = Transitions(obs=[0] * 4, action=[0, 0, 0, 1], reward=[1, 1, 1, 5],
+        ...                   next_obs=[0] * 4, terminated=[True] * 4)
+        >>> sizes = {"n_states": 1, "n_actions": 2, "gamma": 0.9}
+        >>> [mbs_q_iteration(log, **sizes, threshold=b).policy for b in (0, 0.3)]
+        [array([[0., 1.]]), array([[1., 0.]])]
     """
     model = CountedModel(data, n_states=n_states, n_actions=n_actions, gamma=gamma)
     supported, floor = _filter(model, threshold, fallback), _floor(data, gamma, floor)
@@ -85,6 +100,15 @@ def mbs_policy_iteration(
 
     Each of up to ``max_rounds`` rounds fits the policy's values ``sweeps`` times, and then turns
     greedy. The other arguments are those of :func:`mbs_q_iteration`.
+
+    Example:
+        Action 1 paid more, but holds only a quarter of the log.
+
+        >>> log = Transitions(obs=[0] * 4, action=[0, 0, 0, 1], reward=[1, 1, 1, 5],
+        ...                   next_obs=[0] * 4, terminated=[True] * 4)
+        >>> sizes = {"n_states": 1, "n_actions": 2, "gamma": 0.9}
+        >>> [mbs_policy_iteration(log, **sizes, threshold=b).policy for b in (0, 0.3)]
+        [array([[0., 1.]]), array([[1., 0.]])]
     """
     model = CountedModel(data, n_states=n_states, n_actions=n_actions, gamma=gamma)
     supported, floor = _filter(model, threshold, fallback), _floor(data, gamma, floor)
@@ -108,6 +132,12 @@ def absorbing_mdp(
 
     The MDP gains a last state, which absorbs, and a last action, which leads there and pays
     nothing. The policy ``[S + 1, A + 1]`` takes it in place of every unsupported action.
+
+    Example:
+        >>> mdp = FiniteMDP([[[1.0], [1.0]]], [[1.0, 5.0]], 0.9)  # one state and two actions
+        >>> larger, cautious = absorbing_mdp(mdp, [[0.75, 0.25]], supported=[[True, False]])
+        >>> larger.rewards.shape, cautious[0].tolist()
+        ((2, 3), [0.75, 0.0, 0.25])
     """
     require_dense(mdp, "absorbing_mdp")
     n, m = mdp.rewards.shape

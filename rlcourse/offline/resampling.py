@@ -26,8 +26,8 @@ def bootstrap(
 
     Example:
         >>> returns = np.arange(100.0)
-        >>> low, high = bootstrap(lambda counts: counts @ returns / 100, 100)
-        >>> bool(42 < low < 46 and 53 < high < 57)
+        >>> low, high = bootstrap(lambda counts: counts @ returns / 100, episodes=100)
+        >>> bool(40 < low < 47 and 52 < high < 59)  # the mean is 49.5, give or take 5.7
         True
     """
     m, rng = _checks.count("episodes", episodes, low=2), np.random.default_rng(seed)

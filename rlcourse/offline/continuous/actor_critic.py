@@ -31,4 +31,22 @@ class ActorCritic(Agent):
         return self.actor(obs).tanh().unsqueeze(2)
 
 
-train_actor_critic = trainer(ActorCritic, "Train with no constraint. See :class:`Settings`.")
+train_actor_critic = trainer(
+    ActorCritic,
+    """Train with no constraint. See :class:`Settings`.
+
+    Example:
+        Pushing harder paid more, so the actor pushes harder than the log ever did.
+
+        >>> import numpy as np
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> log = Transitions(obs=[0, 0], action=[-0.2, 0.2], reward=[0, 1], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> brief = Settings(updates=30)
+        >>> trained = train_actor_critic(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> action = trained.policy(0)([0], np.random.default_rng(0)).item()
+        >>> action > 0.2
+        True
+    """,
+)

@@ -37,6 +37,10 @@ class Settings:
         target_rate: How far the target networks move after each update.
         n_samples: N, the candidate actions in each backup, and when acting.
         checkpoints: How many copies of the policy are kept, evenly spaced.
+
+    Example:
+        >>> Settings(updates=500, critics=4).pessimism  # only the lowest of the four counts
+        1.0
     """
 
     updates: int = 2500

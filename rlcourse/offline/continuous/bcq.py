@@ -15,13 +15,7 @@ from rlcourse.offline.continuous.vae import VAE
 
 @dataclass(frozen=True, kw_only=True)
 class VAESettings(Settings):
-    """For the methods that model the behaviour by a VAE.
-
-    Attributes:
-        model_hidden: The widths of the hidden layers of each model of the data.
-        kl_weight: What the VAE pays for using its latent. Less makes its samples more varied.
-        latent_clip: When sampling, latents are clipped to this size.
-    """
+    """For the methods that model the behaviour by a VAE. ``BCQSettings`` describes these."""
 
     model_hidden: tuple[int, ...] = (32, 32)
     kl_weight: float = 0.5
@@ -35,10 +29,18 @@ class VAESettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class BCQSettings(VAESettings):
-    """The settings of BCQ.
+    """The settings of BCQ, beside those of :class:`Settings`.
 
     Attributes:
+        model_hidden: The widths of the hidden layers of each model of the data.
+        kl_weight: What the VAE pays for using its latent. Less makes its samples more varied.
+        latent_clip: When sampling, latents are clipped to this size.
         perturbation: Phi, the largest nudge, as a share of half the action's range.
+
+    Example:
+        >>> settings = BCQSettings(perturbation=0)  # no nudge: only the best of the VAE's draws
+        >>> settings.n_samples, settings.pessimism
+        (5, 0.75)
     """
 
     pessimism: float = 0.75
@@ -90,4 +92,22 @@ class BCQ(Agent):
         self.old_nudge.move_towards(self.nudge, self.settings.target_rate)
 
 
-train_bcq = trainer(BCQ, "Batch-constrained Q-learning. See :class:`BCQSettings`.")
+train_bcq = trainer(
+    BCQ,
+    """Batch-constrained Q-learning. See :class:`BCQSettings`.
+
+    Example:
+        Pushing harder paid more, but BCQ stays near the logged pushes.
+
+        >>> import numpy as np
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> log = Transitions(obs=[0, 0], action=[-0.1, 0.1], reward=[0, 1], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> brief = BCQSettings(updates=25, perturbation=0.2)
+        >>> trained = train_bcq(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> action = trained.policy(0)([0], np.random.default_rng(0)).item()
+        >>> abs(action) < 0.3
+        True
+    """,
+)

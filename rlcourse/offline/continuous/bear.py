@@ -20,12 +20,19 @@ from rlcourse.offline.continuous.vae import VAE
 class BEARSettings(VAESettings):
     """The settings of BEAR. Distances are between actions before they are squashed by tanh.
 
+    It also has those of :class:`Settings`, and the VAE's, as in :class:`BCQSettings`.
+
     Attributes:
         radius: The mean MMD that the actor may have.
         kernel: ``"laplace"`` sums absolute differences, and ``"gauss"`` squared ones.
         kernel_width: Sigma, in the kernel ``exp(-that sum / (2 * sigma))``.
         mmd_samples: Actions drawn on each side.
         price_rate: The step size of the logarithm of the price.
+
+    Example:
+        >>> BEARSettings(radius=0.05, kernel="gaussian")
+        Traceback (most recent call last):
+        ValueError: kernel must be 'laplace' or 'gauss', but got 'gaussian'.
     """
 
     n_samples: int = 5
@@ -97,4 +104,22 @@ class BEAR(Agent):
         self.old_actor.move_towards(self.actor, self.settings.target_rate)
 
 
-train_bear = trainer(BEAR, "Bootstrapping error accumulation reduction. See :class:`BEARSettings`.")
+train_bear = trainer(
+    BEAR,
+    """Bootstrapping error accumulation reduction. See :class:`BEARSettings`.
+
+    Example:
+        Pushing right paid, and pushing left did not.
+
+        >>> import numpy as np
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> log = Transitions(obs=[0, 0], action=[-0.5, 0.5], reward=[0, 1], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> brief = BEARSettings(updates=20, n_samples=10)
+        >>> trained = train_bear(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> action = trained.policy(0)([0], np.random.default_rng(0)).item()
+        >>> action > 0
+        True
+    """,
+)

@@ -13,11 +13,15 @@ from rlcourse.offline.continuous.loop import trainer
 
 @dataclass(frozen=True, kw_only=True)
 class CloningSettings(Settings):
-    """There are no critics, so their settings are not used.
+    """The settings of cloning. Of those in :class:`Settings`, the critics' are not used.
 
     Attributes:
         mode: Take the likeliest action of an autoregressive model, and not the mean action.
         bins: That model's bins in each action dimension.
+
+    Example:
+        >>> CloningSettings(mode=True).bins  # for a log with several habits, whose mean is none
+        20
     """
 
     mode: bool = False
@@ -53,4 +57,22 @@ class Cloning(Agent):
         return (self.model.mode(obs) if self.settings.mode else self.actor(obs).tanh()).unsqueeze(2)
 
 
-train_cloning = trainer(Cloning, "Clone the behaviour. See :class:`CloningSettings`.")
+train_cloning = trainer(
+    Cloning,
+    """Clone the behaviour. See :class:`CloningSettings`.
+
+    Example:
+        The clone takes the mean action, whatever the rewards were.
+
+        >>> import numpy as np
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> log = Transitions(obs=[0, 0], action=[0.2, 0.6], reward=[1, 0], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> brief = CloningSettings(updates=100)
+        >>> trained = train_cloning(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> action = trained.policy(0)([0], np.random.default_rng(0)).item()
+        >>> round(action, 1)
+        0.4
+    """,
+)

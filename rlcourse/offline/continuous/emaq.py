@@ -17,7 +17,7 @@ from rlcourse.offline.logs import Logs
 
 @dataclass(frozen=True, kw_only=True)
 class EMaQSettings(Settings):
-    """The settings of EMaQ.
+    """The settings of EMaQ, beside those of :class:`Settings`.
 
     Attributes:
         behaviour: The model that proposes actions: ``"autoregressive"``, or BCQ's ``"vae"``.
@@ -25,6 +25,10 @@ class EMaQSettings(Settings):
         model_updates: Its Adam steps, which come before the critics'.
         bins: The autoregressive model's bins in each action dimension.
         kl_weight: What the VAE pays for using its latent.
+
+    Example:
+        >>> EMaQSettings(n_samples=1).behaviour  # with one draw, this evaluates the behaviour
+        'autoregressive'
     """
 
     updates: int = 1500
@@ -84,4 +88,22 @@ class EMaQ(Agent):
         self.critics.follow()
 
 
-train_emaq = trainer(EMaQ, "Expected-max Q-learning. See :class:`EMaQSettings`.")
+train_emaq = trainer(
+    EMaQ,
+    """Expected-max Q-learning. See :class:`EMaQSettings`.
+
+    Example:
+        Of the two logged actions, the one that paid is the best of the draws.
+
+        >>> import numpy as np
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> log = Transitions(obs=[0, 0], action=[-0.5, 0.5], reward=[0, 1], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> brief = EMaQSettings(updates=30, model_updates=30, bins=10, n_samples=20)
+        >>> trained = train_emaq(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> action = trained.policy(0)([0], np.random.default_rng(0)).item()
+        >>> 0.2 < action < 0.8
+        True
+    """,
+)

@@ -20,7 +20,21 @@ METHODS = {method.name: method for method in (ActorCritic, BCQ, BEAR, Cloning, E
 
 
 def load_policies(path: str | Path, device: str | torch.device = "auto") -> Policies:
-    """The saved policies, on any device. Nothing in the file is run as code."""
+    """The saved policies, on any device. Nothing in the file is run as code.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> from rlcourse.offline.continuous import BCQSettings, train_bcq
+        >>> log = Transitions(obs=[0], action=[0.5], reward=[1], next_obs=[0], terminated=[True])
+        >>> trained = train_bcq(log, Box(-1, 1), seeds=[3, 4], settings=BCQSettings(updates=2))
+        >>> with TemporaryDirectory() as folder:
+        ...     trained.save(f"{folder}/bcq.pt")
+        ...     loaded = load_policies(f"{folder}/bcq.pt")
+        >>> loaded.seeds, loaded.settings == trained.settings
+        ((3, 4), True)
+    """
     chosen = str(choose_device(device))
     with opening(Path(path), "a file of policies", FORMAT_VERSION) as saved:
         method = METHODS[saved["method"]]

@@ -21,7 +21,7 @@ LATENT_DRAWS, THRESHOLD_SAMPLE = 4, 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class MBSSettings(BCQSettings):
-    """The settings of deep MBS.
+    """The settings of deep MBS, beside those of :class:`BCQSettings`.
 
     Attributes:
         percentile: The share of the logged next states, in per cent, that the filter rejects.
@@ -31,6 +31,10 @@ class MBSSettings(BCQSettings):
         backup_noise: The size of the Gaussian noise that replaces the nudge in the backup, as in
             the authors' code. None keeps the nudge.
         model_updates: Adam steps for the model of the states.
+
+    Example:
+        >>> MBSSettings(floor=-300).percentile  # the rarest 2% of next states are worth -300
+        2.0
     """
 
     percentile: float = 2.0
@@ -103,11 +107,40 @@ class MBS(BCQ):
         return zeta * best + (1 - zeta) * self.floor  # equation (15.5)
 
 
-train_mbs = trainer(MBS, "BCQ behind a filter on the next state. See :class:`MBSSettings`.")
+train_mbs = trainer(
+    MBS,
+    """BCQ behind a filter on the next state. See :class:`MBSSettings`.
+
+    Example:
+        Pushing harder paid more, but like BCQ this stays near the logged pushes.
+
+        >>> import numpy as np
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> log = Transitions(obs=[0, 0], action=[-0.1, 0.1], reward=[0, 1], next_obs=[0, 0],
+        ...                   terminated=[True, True])
+        >>> brief = MBSSettings(updates=25, model_updates=1, perturbation=0.2)
+        >>> trained = train_mbs(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> action = trained.policy(0)([0], np.random.default_rng(0)).item()
+        >>> abs(action) < 0.3
+        True
+    """,
+)
 
 
 def support(policies: Policies, seed: int, obs: ArrayLike) -> Array:
-    """How far each state passes the filter of one seed of :func:`train_mbs`, from 0 to 1."""
+    """How far each state passes the filter of one seed of :func:`train_mbs`, from 0 to 1.
+
+    Example:
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> obs, zeros = np.linspace(-1, 1, 50), np.zeros(50)
+        >>> log = Transitions(obs=obs, action=zeros, reward=zeros, next_obs=obs, terminated=zeros)
+        >>> brief = MBSSettings(updates=1, model_updates=10)
+        >>> trained = train_mbs(log, Box(-1, 1), seeds=[0], settings=brief)
+        >>> support(trained, 0, [0, 10]).round(1).tolist()  # among the logged states, and far off
+        [1.0, 0.0]
+    """
     agent, seen = policies._agent(seed), policies._observe(seed, obs)
     if not isinstance(agent, MBS):
         raise TypeError(f"policies must come from train_mbs, but they come from {agent.name}.")

@@ -39,6 +39,16 @@ class Policies:
         settings: The settings that were used.
         diverged: ``[seeds]``. All false unless ``allow_divergence`` was set.
         device: Where the policies run.
+
+    Example:
+        >>> from gymnasium.spaces import Box
+        >>> from rlcourse import Transitions
+        >>> from rlcourse.offline.continuous import BCQSettings, train_bcq
+        >>> log = Transitions(obs=[0], action=[0.5], reward=[1], next_obs=[0], terminated=[True])
+        >>> trained = train_bcq(log, Box(-1, 1), seeds=[3, 4], settings=BCQSettings(updates=2))
+        >>> obs, rng = np.zeros((5, 1)), np.random.default_rng(0)
+        >>> trained.policy(3)(obs, rng).shape, trained.values(3, obs, rng).shape
+        ((5, 1), (5,))
     """
 
     seeds: tuple[int, ...]
