@@ -2,12 +2,15 @@
 PYTHON ?= python3
 COLAB_PYTHON ?= python3.13
 BIN := .venv/bin
-NBVAL := --nbval-lax --nbval-current-env --nbval-cell-timeout=900 chapters exercises
+# How many tests or notebooks run at a time. A notebook's cells must share one process.
+JOBS ?= 2
+PYTEST := pytest -q -n $(JOBS)
+NBVAL := --dist loadfile --nbval-lax --nbval-current-env --nbval-cell-timeout=900 chapters exercises
 BUILD := $(BIN)/jupyter-book build . --warningiserror --keep-going
 # The arrays are small. More threads gain nothing, and stall each other on a busy machine.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: book test quick lint browser test-colab gpu release url pins clean
+.PHONY: book test quick lint browser test-colab test-seeds gpu release picture url pins clean
 
 # Execute the notebooks that have not run on this version of the package, and build _build/html.
 book: .venv/installed
@@ -15,14 +18,14 @@ book: .venv/installed
 
 # Everything. The build reuses the outputs of nbval's run.
 test: lint browser
-	$(BIN)/pytest -q -m "not browser"
-	$(BIN)/pytest -q --keep-outputs $(NBVAL)
+	$(BIN)/$(PYTEST) -m "not browser"
+	$(BIN)/$(PYTEST) --keep-outputs $(NBVAL)
 	$(BUILD)
-	$(BIN)/pytest -q -m browser
+	$(BIN)/$(PYTEST) -m browser
 
 # No notebooks, no long training and no browser.
 quick: lint
-	$(BIN)/pytest -q -m "not slow and not browser"
+	$(BIN)/$(PYTEST) -m "not slow and not browser"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -33,10 +36,14 @@ lint: .venv/installed
 browser: .venv/installed
 	$(BIN)/python tests/chromium.py
 
-# The tests and the notebooks on Colab's Python and package versions.
+# On Colab's Python and package versions: the tests, and each notebook as a student would run it.
 test-colab: .venv-colab/installed
-	.venv-colab/bin/pytest -q -m "not browser and not gradescope"
-	.venv-colab/bin/pytest -q $(NBVAL)
+	.venv-colab/bin/$(PYTEST) -m "not browser and not gradescope"
+	.venv-colab/bin/python tests/rehearsal.py --from-git --twice
+
+# The chapters' claims, under other luck.
+test-seeds: .venv/installed
+	$(BIN)/python tests/rehearsal.py chapters/*.ipynb --shift $(or $(SHIFT),1)
 
 # On a machine with a GPU. It installs nothing, and needs only torch, NumPy, Gymnasium and pytest.
 gpu:
@@ -47,6 +54,10 @@ gpu:
 # Write the student notebooks from exercises/masters.
 release: .venv/installed
 	$(BIN)/rlcourse release
+
+# Redraw the picture of the welcome page and the README.
+picture: .venv/installed
+	$(BIN)/python docs/_ext/route.py
 
 url: .venv/installed
 	$(BIN)/python docs/_ext/repository.py $(URL) $(if $(BRANCH),--branch $(BRANCH))

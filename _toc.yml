@@ -60,4 +60,5 @@ parts:
       - file: docs/grading
       - file: docs/publishing
       - file: docs/architecture
+      - file: docs/formats
       - file: docs/references

@@ -92,6 +92,14 @@ def test_the_readmes_example_prints_what_it_says():
     assert run(sys.executable, "-c", code).startswith(code.split("# ")[-1].strip())
 
 
+def test_the_examples_of_a_new_rule_and_a_new_environment_run():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    rule, environment = re.findall(r"(?s)```python\n(.*?)```", page)
+    for example in (rule, environment):
+        assert "assert " in example
+        exec(example, {})
+
+
 @pytest.mark.slow
 def test_the_welcome_pages_picture_is_what_its_code_draws(tmp_path):
     route.draw(4).savefig(tmp_path / "new.png", dpi=150)
