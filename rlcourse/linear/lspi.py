@@ -145,12 +145,6 @@ def _checked(data: Transitions, phi: Any, next_phi: Any, next_policy: Array) -> 
     return phi, next_phi, next_policy
 
 
-def in_blocks(phi: Any, shares: Array) -> Any:
-    """State-action features ``[n, A * d]``: block ``a`` is ``phi`` times ``shares[:, a]``."""
-    blocks = [share[:, None] * phi for share in shares.T]
-    return sparse.hstack(blocks, format="csr") if sparse.issparse(phi) else np.hstack(blocks)
-
-
 def lspi(
     data: Transitions,
     features: Features,

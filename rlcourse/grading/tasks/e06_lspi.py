@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from rlcourse._types import Array
 from rlcourse.grading.cases import UNTOUCHED, Answer, Mistake, Task, call, compare, numbers
-from rlcourse.linear.lspi import in_blocks, lspi, lstd_q
+from rlcourse.linear.lspi import lspi, lstd_q
 from rlcourse.mdp import FiniteMDP
 from rlcourse.planning import evaluate_policy, policy_iteration
 from rlcourse.transitions import Transitions
@@ -94,8 +94,8 @@ def soft_round(answer: Answer, rng: np.random.Generator) -> None:
 
 def _fit(data: Transitions, phi: Array, next_policy: Array, stops: Array, gamma: float) -> Array:
     taken = np.eye(next_policy.shape[1])[data.action]
-    pairs = in_blocks(phi[data.obs], taken)
-    onward = in_blocks(phi[data.next_obs], next_policy * ~stops[:, None])
+    pairs = np.hstack([share[:, None] * phi[data.obs] for share in taken.T])
+    onward = np.hstack([(share * ~stops)[:, None] * phi[data.next_obs] for share in next_policy.T])
     weights = np.linalg.lstsq(pairs.T @ (pairs - gamma * onward), pairs.T @ data.reward)[0]
     return weights.reshape(taken.shape[1], -1)
 
