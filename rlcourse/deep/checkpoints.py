@@ -1,4 +1,4 @@
-"""Save a run, and take it up again. docs/architecture.md describes the format."""
+"""Save a run, and take it up again. docs/formats.md describes the format."""
 
 from dataclasses import asdict
 from pathlib import Path
