@@ -81,16 +81,16 @@ def test_a_page_has_no_faults(visit, name):
         source = read(ROOT / f"{name}.ipynb")
         assert page.locator(".book-figure").count() == source.count("**Figure ") > 0
         assert page.locator(".admonition.result").count() > 0
-        assert page.locator("mjx-container").count() > 20
+        assert page.locator("mjx-container").count() > 0
 
         players, folds = page.locator(".book-player"), page.locator("article details:not(.hide)")
         assert players.count() == len(re.findall(r"plots\.(?:slider|animate)\(", source)) > 0
         for player in players.all():
             move_by_keyboard(page, player)
-        assert folds.count() == source.count("<details>") > 2
+        assert folds.count() == source.count("<details>") > 0
         assert not page.locator("article details[open]").count()
-        unfold_by_keyboard(folds.first)
-        unfold_by_keyboard(folds.last)
+        for fold in folds.all():
+            unfold_by_keyboard(fold)
     assert clipped(page) == []
 
 

@@ -14,6 +14,7 @@ import rlcourse
 from answers.e01 import WRONG, backup, budget
 from rlcourse import FiniteMDP
 from rlcourse.grading import checker, judge
+from rlcourse.grading.cases import Mistake, compare
 from rlcourse.grading.tasks import all_tasks, e01_value_iteration
 
 TASKS = all_tasks()
@@ -149,3 +150,9 @@ def by_the_package(table, values, gamma):
 def test_handing_the_task_to_the_package_is_flagged(task, answer):
     verdict = judge(task, answer)
     assert (verdict.status, verdict.points) == ("flagged", 0)
+
+
+def test_a_task_may_expect_a_plain_number():
+    compare(lambda x: 2 * x, {"x": 1.5}, 3.0, {}, "")
+    with pytest.raises(Mistake, match="Double it"):
+        compare(lambda x: x, {"x": 1.5}, 3.0, {"Double it.": 1.5}, "")

@@ -58,7 +58,7 @@ def test_no_solution_leaks_into_the_student_notebook(name):
 @each
 def test_the_text_agrees_with_the_tasks(name):
     text, tasks = "\n".join(cells(FOLDER / f"{name}.ipynb")), tasks_of(name[:2])
-    labels = r"^## Task \d\. .*\n\n\*(\d) points, (\d+) minutes, (?:easy|medium|hard)\."
+    labels = r"^## Task \d\. .*\n\n\*(\d) points?, (\d+) minutes, (?:easy|medium|hard)\."
     points, minutes = zip(*re.findall(labels, text, re.MULTILINE), strict=True)
     assert 3 <= len(points) <= 5
     assert [int(p) for p in points[:-1]] == [task.points for task in tasks.values()]

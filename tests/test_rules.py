@@ -15,8 +15,7 @@ from rlcourse.tabular import q_learning
 RNG = np.random.default_rng(0)
 BEHAVIOUR, SUPPORTED = RNG.dirichlet(np.ones(3), size=5), RNG.random((5, 3)) < 0.4
 EVERYWHERE, NOWHERE = np.ones((5, 3)), np.zeros((5, 3))
-RULES = {
-    "greedy": rules.greedy,
+WITH_TABLES = {
     "fixed policy": rules.fixed_policy(BEHAVIOUR),
     "MBS-QI": rules.mbs(SUPPORTED, floor=-2),
     "MBS evaluation": rules.mbs(SUPPORTED, floor=-2, inner=rules.fixed_policy(BEHAVIOUR)),
@@ -26,6 +25,7 @@ RULES = {
     "SPIBB": rules.spibb(BEHAVIOUR, ~SUPPORTED),
     "SPIBB at most": rules.spibb(BEHAVIOUR, ~SUPPORTED, at_most=True),
 }
+RULES = {"greedy": rules.greedy, **WITH_TABLES}
 # No move is left to chance, so a learner with a step size of 1 reaches the exact fixed point.
 NEXT = (np.arange(5)[:, None] + np.arange(1, 4)) % 5
 ENDS = np.broadcast_to(np.arange(15).reshape(5, 3, 1) % 7 == 0, (5, 3, 5))
@@ -111,7 +111,7 @@ def test_each_solver_names_a_bad_floor(solver):
         SOLVERS[solver](floor=np.nan)
 
 
-@pytest.mark.parametrize("name", list(RULES)[1:])
+@pytest.mark.parametrize("name", WITH_TABLES)
 @pytest.mark.parametrize(("n_actions", "states"), [(2, [0]), (4, [0]), (3, [5]), (3, [0.5])])
 def test_a_table_that_does_not_fit_the_problem_is_named(name, n_actions, states):
     with pytest.raises(ValueError, match=r"rule's table has shape \(5, 3\)"):

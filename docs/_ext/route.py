@@ -86,7 +86,7 @@ def draw(columns: int) -> Figure:
     plots.panels()  # for the book's style
     figure = Figure(figsize=(2.6 * columns, 3.05 * rows), layout="constrained")
     for part, (title, step, fill) in zip(
-        np.ravel(figure.subfigures(rows, columns)), PARTS, strict=True
+        figure.subfigures(rows, columns, squeeze=False).flat, PARTS, strict=True
     ):
         head, body = part.subfigures(2, 1, height_ratios=[1, 3.6])
         arrow = {"boxstyle": "rarrow,pad=0.3", "facecolor": "#dcebf5", "linewidth": 0}

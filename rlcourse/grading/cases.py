@@ -91,12 +91,12 @@ def numbers(result: Any, shape: tuple[int, ...], inputs: Mapping[str, Any]) -> A
 def compare(
     answer: Answer,
     inputs: Mapping[str, Any],
-    expected: Array,
-    slips: Mapping[str, Array],
+    expected: Array | float,
+    slips: Mapping[str, Array | float],
     otherwise: str,
 ) -> None:
     """Demand ``expected``. ``slips`` maps each hint to the result that its mistake would give."""
-    got = numbers(call(answer, inputs), expected.shape, inputs)
+    got = numbers(call(answer, inputs), np.shape(expected), inputs)
     if not np.allclose(got, expected, atol=1e-6):
         matches = (hint for hint, wrong in slips.items() if np.allclose(got, wrong, atol=1e-6))
         raise Mistake(next(matches, otherwise), inputs, expected=expected, got=got)
