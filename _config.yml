@@ -43,6 +43,7 @@ sphinx:
     autodoc_preserve_defaults: true
     html_css_files: [book.css]
     myst_heading_anchors: 3
+    napoleon_attr_annotations: false
     napoleon_use_ivar: true
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true

@@ -22,7 +22,8 @@ HARMLESS = "THEBE_JS_URL"
 # The build does not notice bad LaTeX, and each of the first three catches a different mistake.
 FAULTS = """() => {
   const all = selector => [...document.querySelectorAll(selector)];
-  const article = document.querySelector('article'), prose = article.cloneNode(true);
+  const article = document.querySelector('article') || document.querySelector('main');
+  const prose = article.cloneNode(true);
   prose.querySelectorAll('pre, code, script, .math, .sig').forEach(node => node.remove());
   return [
     ...all('[data-mjx-error]').map(node => 'bad maths: ' + node.dataset.mjxError),

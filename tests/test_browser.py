@@ -20,9 +20,9 @@ CLIPPED = """desktop => {
     ...[...article.querySelectorAll('mjx-container > svg, img, table, code, .book-player *')]
       .filter(node => node.getBoundingClientRect().right > edge + 2 && !scrolls(node))
       .map(node => 'cut off: ' + node.tagName + ' in ' + where(node)),
-    ...[...article.querySelectorAll('div.math, .book-figure')]
+    ...[...article.querySelectorAll('div.math > mjx-container, .book-figure')]
       .filter(node => desktop && node.scrollWidth > node.clientWidth + 2)
-      .map(node => 'too wide: ' + node.textContent.slice(0, 60)),
+      .map(node => `too wide by ${node.scrollWidth - node.clientWidth}: ${node.textContent}`),
   ];
 }"""
 SHOWN = "images => images.filter(image => image.offsetParent).map(image => image.dataset.label)"

@@ -8,6 +8,7 @@ indexes its name, so that a search for it leads to the box.
 import re
 
 from docutils import nodes
+from sphinx import addnodes
 from sphinx.application import Sphinx
 
 LABEL = re.compile(r"\b(Theorem|Lemma|Proposition|Corollary|Definition|Algorithm) (\d+)\.(\d+)\b")
@@ -27,9 +28,8 @@ def draw_boxes(app: Sphinx, doctree: nodes.document) -> None:
             box = nodes.admonition(classes=["result", label[1].lower()], ids=[anchor(label)])
             box += nodes.title("", "", *heading.children)
             box += [child for child in quote.children if child.astext().strip()]
-            quote.replace_self(box)
-            entries = app.env.domaindata["index"]["entries"].setdefault(app.env.docname, [])
-            entries += [("single", t, anchor(label), "main", None) for t in terms(heading.astext())]
+            entries = [("single", t, anchor(label), "main", None) for t in terms(heading.astext())]
+            quote.replace_self([addnodes.index(entries=entries), box])
 
 
 def terms(title: str) -> list[str]:
