@@ -242,7 +242,7 @@ def spibb_loss(trusted_error: float, gamma: float) -> float:
 def spibb_safety(
     min_count: int, n_states: int, n_actions: int, largest_value: float, gamma: float, risk: float
 ) -> float:
-    """Theorem 12.4: how far SPIBB's true gain can fall short of its gain in the counted model.
+    """Theorem 12.4: how far SPIBB can trail the baseline, with probability ``1 - risk``.
 
     Example:
         Four times the count halves the bound.
