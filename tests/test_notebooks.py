@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import nbformat
@@ -67,6 +68,30 @@ def test_a_chapter_has_the_books_shape(path):
     headings = re.findall(rf"^## ({'|'.join(shape)})", text(path), re.MULTILINE)
     assert list(dict.fromkeys(headings)) == shape
     assert "plots.show_source(" in text(path) and "minutes to read" in text(path)
+
+
+@each(CHAPTERS)
+def test_a_chapter_explains_a_failed_claim_before_it_makes_one(path):
+    code = text(path, ["code"])
+    assert code.index("plots.explain_claims()") < code.index("assert ")
+
+
+@each(CHAPTERS)
+def test_a_chapter_has_something_to_move_and_asks_for_a_prediction_first(path):
+    cells = BOOKS[path].cells
+    moving = [i for i, cell in enumerate(cells) if re.search(r"\.(slider|animate)\(", cell.source)]
+    assert moving
+    for i in moving:
+        before = [cell.source for cell in cells[:i] if cell.cell_type == "markdown"]
+        assert "**Predict.**" in before[-1]
+
+
+@each(CHAPTERS)
+def test_code_that_draws_is_folded(path):
+    """A reader's own experiment, under *Your turn*, may draw in the open."""
+    before = takewhile(lambda cell: not cell.source.startswith("## Your turn"), BOOKS[path].cells)
+    drawing = [cell for cell in before if "plots.panels(" in cell.source]
+    assert drawing and all(cell.metadata.get("tags") == ["hide-input"] for cell in drawing)
 
 
 def test_every_numbered_mention_is_defined():

@@ -35,7 +35,7 @@ COLOURS = {
     "LSTD": _ORANGE,
     "BCQ": "#8C510A",
     "BEAR": "#5E3C99",
-    "SPIBB": _GREEN,
+    "SPIBB": "#01665E",
 }
 
 _STYLE: dict[Any, Any] = {
