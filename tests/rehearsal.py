@@ -57,7 +57,8 @@ def rehearse(sources, *, python=sys.executable, shift=0, twice=False):
             coalesce_streams=True,
             timeout=1800,
         )
-        client.execute(cwd=empty, cleanup_kc=True)
+        # pip's remarks about its own version and settings say nothing about the notebook.
+        client.execute(cwd=empty, cleanup_kc=True, env={**os.environ, "PIP_QUIET": "2"})
     faults = [fault for cell in cells[: bool(shift)] for fault in complaints(cell)]
     for run in runs:
         first, last = run[0], run[-1]
@@ -72,7 +73,7 @@ def complaints(cell):
     for output in cell.outputs:
         if output.output_type == "error":
             yield "\n".join(output.traceback)[-1200:]
-        elif output.get("name") == "stderr" and "[notice]" not in output.text:  # pip's own news
+        elif output.get("name") == "stderr":
             yield f"a warning: {output.text[:400]}"
 
 
