@@ -20,7 +20,7 @@ CLIPPED = """desktop => {
     ...[...article.querySelectorAll('mjx-container > svg, img, table, code, .book-player *')]
       .filter(node => node.getBoundingClientRect().right > edge + 2 && !scrolls(node))
       .map(node => 'cut off: ' + node.tagName + ' in ' + where(node)),
-    ...[...article.querySelectorAll('div.math > mjx-container, .book-figure')]
+    ...[...article.querySelectorAll('div.math > mjx-container, .book-figure, .stream pre')]
       .filter(node => desktop && node.scrollWidth > node.clientWidth + 2)
       .map(node => `too wide by ${node.scrollWidth - node.clientWidth}: ${node.textContent}`),
   ];
