@@ -15,12 +15,16 @@ CLIPPED = """desktop => {
   article.querySelectorAll('details').forEach(fold => fold.open = true);
   const scrolls = node => node != article && (
     /auto|scroll/.test(getComputedStyle(node).overflowX) || scrolls(node.parentElement));
+  const left = node => node.getBoundingClientRect().left;
   const where = node => (node.closest('p, td, section').textContent.trim()).slice(0, 60);
   return [
     ...[...article.querySelectorAll('mjx-container > svg, img, table, code, .book-player *')]
       .filter(node => node.getBoundingClientRect().right > edge + 2 && !scrolls(node))
       .map(node => 'cut off: ' + node.tagName + ' in ' + where(node)),
-    ...[...article.querySelectorAll('div.math > mjx-container, .book-figure, .stream pre')]
+    ...[...article.querySelectorAll('div.math > mjx-container')]
+      .filter(node => left(node) < left(node.parentElement) - 2)
+      .map(node => 'start hidden: ' + node.textContent),
+    ...[...article.querySelectorAll('div.math, .book-figure, .stream pre')]
       .filter(node => desktop && node.scrollWidth > node.clientWidth + 2)
       .map(node => `too wide by ${node.scrollWidth - node.clientWidth}: ${node.textContent}`),
   ];
@@ -94,6 +98,13 @@ def test_a_page_has_no_faults(visit, name):
     assert clipped(page) == []
 
 
+def test_no_line_starts_with_the_stop_after_a_formula(visit):
+    page, _ = visit("chapters/01_value_iteration")
+    loose = """formulas => formulas.filter(node => /^[.,]/.test(node.nextSibling?.nodeValue))
+      .map(node => getComputedStyle(node.parentElement).whiteSpace)"""
+    assert set(page.locator("article span.math").evaluate_all(loose)) == {"nowrap"}
+
+
 def algorithms():
     """What a reader would type, and the chapter that should come among the first results."""
     table = re.findall(r"\| ([^|]+), Algorithm (\d+)\.", read(ROOT / "docs/results.md"))
@@ -142,6 +153,8 @@ def test_the_search_box_leads_to_an_algorithms_box(visit):
         ("<pre> 40%|####  | 4/10</pre>", "progress bar"),
         ('<p><code style="margin-left: 900px">x</code></p>', "cut off"),
         (rf'<div class="math">\[{"x + " * 60} x\]</div>', "too wide"),
+        (rf'<div class="math">\[{"x + " * 60} x \tag{{1}}\]</div>', "too wide"),
+        (r'<div class="math" style="direction: rtl">\[\hspace{30em} x \tag{1}\]</div>', "start"),
     ],
 )
 def test_a_planted_fault_is_found(visit, planted, fault):

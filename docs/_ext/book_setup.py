@@ -1,6 +1,7 @@
 """The book's Sphinx extension: what `_config.yml` cannot say."""
 
 import importlib.metadata
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -43,10 +44,22 @@ def leave_maths_as_written(app: Sphinx, doctree: nodes.document) -> None:
         block["nowrap"] = True
 
 
+def keep_punctuation_with_maths(app: Sphinx, doctree: nodes.document) -> None:
+    """A browser may break a line after a formula, and start the next with its full stop."""
+    for formula in list(doctree.findall(nodes.math)):
+        parent = formula.parent
+        place = parent.index(formula)
+        after = parent[place + 1] if place + 1 < len(parent) else None
+        if isinstance(after, nodes.Text) and (mark := re.match(r"[.,;:?)]+", after)):
+            pair = nodes.inline("", "", formula, nodes.Text(mark[0]), classes=["unbroken"])
+            parent[place : place + 2] = [pair, nodes.Text(after[mark.end() :])]
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", configure)
     app.connect("doctree-read", boxes.draw_boxes)
     app.connect("doctree-read", leave_maths_as_written)
+    app.connect("doctree-read", keep_punctuation_with_maths)
     app.connect("doctree-resolved", boxes.link_mentions)
     app.connect("html-page-context", launch.add_button, priority=600)
     # Every page is written on each build, so a new repository URL reaches every button.
