@@ -21,8 +21,8 @@ CLIPPED = """desktop => {
     ...[...article.querySelectorAll('mjx-container > svg, img, table, code, .book-player *')]
       .filter(node => node.getBoundingClientRect().right > edge + 2 && !scrolls(node))
       .map(node => 'cut off: ' + node.tagName + ' in ' + where(node)),
-    ...[...article.querySelectorAll('div.math > mjx-container')]
-      .filter(node => left(node) < left(node.parentElement) - 2)
+    ...[...article.querySelectorAll('div.math')]
+      .filter(node => [...node.querySelectorAll('use')].some(sign => left(sign) < left(node) - 2))
       .map(node => 'start hidden: ' + node.textContent),
     ...[...article.querySelectorAll('div.math, .book-figure, .stream pre')]
       .filter(node => desktop && node.scrollWidth > node.clientWidth + 2)
@@ -154,7 +154,7 @@ def test_the_search_box_leads_to_an_algorithms_box(visit):
         ('<p><code style="margin-left: 900px">x</code></p>', "cut off"),
         (rf'<div class="math">\[{"x + " * 60} x\]</div>', "too wide"),
         (rf'<div class="math">\[{"x + " * 60} x \tag{{1}}\]</div>', "too wide"),
-        (r'<div class="math" style="direction: rtl">\[\hspace{30em} x \tag{1}\]</div>', "start"),
+        (r'<div class="math" style="direction: rtl">\[x \hspace{30em} \tag{1}\]</div>', "start"),
     ],
 )
 def test_a_planted_fault_is_found(visit, planted, fault):
